@@ -1,0 +1,54 @@
+# Every target installs what it needs into $(VENV).
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+DATA ?= tests/reference/tensorkit/tensorkit.json.gz
+CHAPTERS := $(sort $(wildcard notebooks/*/*.py))
+
+.PHONY: demo test lint export validate book lab bench clean
+
+demo: $(VENV)/.has-core
+	@$(BIN)/python -m tests.demo
+
+# The two workers get a core each, so BLAS must not spin on both.
+test: lint
+	rm -rf build/chapters
+	$(BIN)/python book/convert.py build/chapters $(CHAPTERS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadscope \
+		--nbval-lax --nbval-current-env --nbval-cell-timeout 180 \
+		tests build/chapters
+
+lint: $(VENV)/.has-test
+	$(BIN)/python book/export.py --check
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+export: $(VENV)/.has-export
+	$(BIN)/python book/export.py
+
+validate: $(VENV)/.has-core
+	@$(BIN)/python -m tests.tensorkit "$(DATA)"
+
+book: $(VENV)/.has-book
+	PATH="$(BIN):$$PATH" sphinx-build -q -W --keep-going book build/book
+	@echo "Open build/book/index.html"
+
+lab: $(VENV)/.has-lab
+	mkdir -p $(VENV)/share/jupyter/lab/settings
+	cp book/lab.json $(VENV)/share/jupyter/lab/settings/overrides.json
+	PATH="$(BIN):$$PATH" jupyter lab notebooks $(ARGS)
+
+bench: $(VENV)/.has-bench
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE \
+		$(BIN)/python -m tests.bench $(ARGS)
+
+clean:
+	rm -rf build
+
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-%: pyproject.toml $(wildcard tenet/tiny/*.[ch]) | $(VENV)/pyvenv.cfg
+	$(BIN)/pip install -q --no-compile -e ".$(if $(filter core,$*),,[$*])"
+	@touch $@

@@ -1,0 +1,48 @@
+"""Sphinx settings. `chapters` is a link to ../notebooks."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import jupytext
+
+sys.path.insert(0, str(Path(__file__).parent))  # for read_chapter
+
+project = "tenet"
+author = "The tenet authors"
+copyright = author
+extensions = [
+    "myst_nb",
+    "sphinx.ext.autodoc",
+    "sphinx.ext.napoleon",
+    "sphinx-mathjax-offline",
+    "sphinx_copybutton",
+    "sphinx_togglebutton",
+]
+exclude_patterns = ["*.py", "**/.ipynb_checkpoints"]
+
+myst_enable_extensions = ["dollarmath", "colon_fence"]
+myst_heading_anchors = 3
+nb_custom_formats = {".py": ["conf.read_chapter", {}]}
+nb_execution_mode = "force"
+nb_execution_timeout = 300
+nb_execution_raise_on_error = True
+nb_merge_streams = True
+autodoc_typehints = "none"
+autodoc_member_order = "bysource"
+
+html_theme = "sphinx_book_theme"
+html_title = "tenet"
+html_static_path = ["_static"]
+html_css_files = ["book.css"]
+html_theme_options = {"use_download_button": False}
+
+
+def read_chapter(text: str) -> Any:
+    notebook = jupytext.reads(text, fmt="py:percent")
+    notebook.metadata["kernelspec"] = {
+        "name": "python3",
+        "display_name": "Python 3",
+        "language": "python",
+    }
+    return notebook

@@ -1,0 +1,1 @@
+"""Matrix and symmetric-tensor decompositions."""

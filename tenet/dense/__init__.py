@@ -1,0 +1,1 @@
+"""Plain matrices: nothing here knows of symmetry."""
