@@ -13,7 +13,8 @@ MODULES = [m.name for m in pkgutil.walk_packages(tenet.__path__, "tenet.")]
 
 
 def run_examples(module):
-    names = {"np": np, "tenet": tenet}
+    names = {**vars(tenet.symmetry), **vars(tenet), "np": np, "tenet": tenet}
+    del names["__name__"]
     return doctest.testmod(module, extraglobs=names)
 
 

@@ -1,0 +1,230 @@
+# %% [markdown]
+# # One matrix per core
+#
+# BLAS already uses every core, so why think about threads? Because an SVD
+# of a few hundred rows is mostly matrix-vector products and scalar
+# recurrences, which a second thread hardly helps. The blocks of a
+# symmetric tensor, on the other hand, are completely independent. Giving
+# each core *its own block* scales almost perfectly.
+#
+# That takes three things: kernels that release Python's global lock (the
+# [next chapter](04_lapack.py)), BLAS held to one thread meanwhile, and a
+# good order of work.
+#
+# ## Borrowing the cores from BLAS
+#
+# The user's BLAS setting is our budget: someone who runs one process per
+# core with `OMP_NUM_THREADS=1` gets no threads from us either. The setting
+# is shared by the whole process, so the first caller in saves it and the
+# last one out restores it.
+
+# %% tags=["export"] module="tenet.dense.threads"
+"""Run independent kernels on several cores."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Sequence
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+import scipy.linalg
+from threadpoolctl import ThreadpoolController
+
+Result = TypeVar("Result")
+
+
+@functools.cache
+def blas_libraries() -> list[Any]:
+    scipy.linalg.get_blas_funcs("gemm")  # SciPy brings a BLAS of its own
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+class Cores:
+    """Worker threads, and the BLAS setting that they displace."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.borrowers: set[object] = set()
+        self.setting: list[int] = []
+        self.tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self.workers = 0
+
+    def budget(self) -> int:
+        """How many threads the user allows."""
+        setting = self.setting or [
+            library.get_num_threads() for library in blas_libraries()
+        ]
+        return min(setting, default=os.cpu_count() or 1)
+
+    def borrow(self, borrower: object, workers: int) -> None:
+        with self.lock:
+            self.borrowers.add(borrower)
+            if not self.setting:
+                self.setting = [b.get_num_threads() for b in blas_libraries()]
+                for library in blas_libraries():
+                    library.set_num_threads(1)
+            while self.workers < workers:
+                threading.Thread(target=self.serve, daemon=True).start()
+                self.workers += 1
+
+    def give_back(self, borrower: object) -> None:
+        with self.lock:
+            self.borrowers.discard(borrower)
+            if not self.borrowers:
+                self.restore()
+
+    def restore(self) -> None:
+        for library, count in zip(blas_libraries(), self.setting):
+            library.set_num_threads(count)
+        self.setting = []
+
+    def serve(self) -> None:
+        while True:
+            self.tasks.get()()
+
+
+cores = Cores()
+
+
+def start_afresh() -> None:
+    """A forked child inherits the bookkeeping but none of the threads."""
+    global cores
+    if cores.setting:
+        cores.restore()
+    cores = Cores()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=start_afresh)
+
+# %% [markdown]
+# ## Largest first
+#
+# Each thread repeatedly takes the most expensive job left. The calling
+# thread works too, and it waits only for helpers that really started: each
+# helper must win a lock, its *ticket*, before it takes a job.
+
+
+# %% tags=["export"]
+def share(
+    kernel: Callable[..., Result],
+    jobs: Sequence[tuple[Any, ...]],
+    costs: Sequence[float],
+    threads: int,
+) -> list[Result]:
+    """``[kernel(*job) for job in jobs]`` on the given number of threads."""
+    waiting = sorted(range(len(jobs)), key=costs.__getitem__)
+    results: list[Any] = [None] * len(jobs)
+    errors: list[Exception] = []
+
+    def work() -> None:
+        while not errors:
+            try:
+                index = waiting.pop()
+            except IndexError:
+                return
+            try:
+                results[index] = kernel(*jobs[index])
+            except Exception as error:
+                errors.append(error)
+
+    def assist(ticket: threading.Lock) -> None:
+        if ticket.acquire(blocking=False):
+            try:
+                work()
+            finally:
+                ticket.release()
+
+    tickets = [threading.Lock() for _ in range(threads - 1)]
+    try:
+        cores.borrow(work, len(tickets))
+        for ticket in tickets:
+            cores.tasks.put(functools.partial(assist, ticket))
+        work()
+        for ticket in tickets:
+            ticket.acquire()
+    finally:
+        waiting.clear()  # after Ctrl-C, helpers start nothing new
+        cores.give_back(work)
+    if errors:
+        raise errors[0]
+    return results
+
+
+# %% [markdown]
+# Waking a thread takes tens of microseconds, so small problems stay where
+# they are. And no schedule finishes before its largest job does. When one
+# job dominates, or there are far more cores than large jobs, BLAS is left
+# to do what it can inside each block.
+
+# %% tags=["export"]
+# Costs are in multiply-adds of a matrix product, about 20,000 to the
+# microsecond.
+WORTH_A_THREAD = 4_000_000
+WORTH_THREADED_BLAS = 10**10
+
+
+def run_each(
+    kernel: Callable[..., Result],
+    columns: Sequence[Sequence[Any]],
+    total: float,
+    cost: Callable[..., float],
+) -> list[Result]:
+    """``list(map(kernel, *columns))``, on several cores if that pays.
+
+    `total` estimates the whole work. `cost` takes the kernel's arguments,
+    and is proportional to the work of that one job.
+    """
+    if total > WORTH_A_THREAD and (budget := cores.budget()) > 1:
+        costs = list(map(cost, *columns))
+        gain = sum(costs) / max(costs)
+        if gain > (budget / 2 if total > WORTH_THREADED_BLAS else 1) + 0.1:
+            threads = min(budget, int(gain) + 1)
+            return share(kernel, list(zip(*columns)), costs, threads)
+    return list(map(kernel, *columns))
+
+
+# %% [markdown]
+# Here is the schedule for nine jobs with the bell-shaped sizes of a typical
+# tensor. They only sleep, which makes the picture the same on any machine.
+
+# %%
+import time
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+
+def sleep(seconds: float) -> tuple[str, float, float]:
+    start = time.perf_counter()
+    time.sleep(seconds)
+    return threading.current_thread().name, start, seconds
+
+
+before = cores.budget()
+costs = [0.002 * n for n in (1, 4, 14, 36, 50, 36, 14, 4, 1)]
+log = share(sleep, [(c,) for c in costs], costs, threads=2)
+assert [seconds for _, _, seconds in log] == costs  # results keep their order
+assert cores.budget() == before
+
+# %% tags=["hide-input"]
+origin = min(start for _, start, _ in log)
+main = threading.current_thread().name
+fig, ax = plt.subplots(figsize=(6, 1.6), layout="constrained")
+for name, start, seconds in log:
+    row = "caller" if name == main else "helper"
+    ax.barh(row, 1e3 * seconds, left=1e3 * (start - origin), ec="white")
+ax.set_xlabel("time (ms)")
+plt.show()
+
+# %% [markdown]
+# An exception in any thread reaches the caller, and the BLAS setting is
+# restored all the same.
+
+# %%
+with np.testing.assert_raises(ZeroDivisionError):
+    share(lambda x: 1 / x, [(1,), (0,), (2,)], [1, 1, 1], threads=2)
+assert cores.budget() == before and not cores.borrowers

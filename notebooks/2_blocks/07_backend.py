@@ -1,0 +1,245 @@
+# %% [markdown]
+# # Backends
+#
+# Every decomposition in this book is written once, and runs on NumPy and
+# on JAX. The two differ only in a short list of dense kernels, which we
+# call a *backend*.
+#
+# Its central method is `blockwise`. It takes a function of plain matrices
+# and applies it to every block of a buffer: on NumPy across threads, on JAX
+# in batches. The SVD and `eigh` have methods of their own, because they can
+# be cut short to given ranks.
+
+# %% tags=["export"] module="tenet.dense.backend"
+"""What the rest of tenet asks of an array library."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeAlias, cast
+
+import numpy as np
+
+from tenet.arguments import as_choice
+from tenet.dense.boxes import Plan
+from tenet.dense.packing import Array, Packing
+
+Kernel: TypeAlias = Callable[..., tuple[Array, ...]]
+Ranks: TypeAlias = tuple[int, ...]
+
+
+class Backend(Protocol):
+    """Dense kernels. `flat` is a buffer, and `a` is one matrix."""
+
+    name: str
+    xp: Any  # numpy or jax.numpy
+
+    def is_traced(self, flat: Array) -> bool:
+        """Whether the values are hidden by jit, grad or vmap."""
+
+    def blockwise(
+        self,
+        kernel: Kernel,
+        flats: tuple[Array, ...],
+        packings: tuple[Packing, ...],
+        *options: Any,
+    ) -> Sequence[Array]:
+        """Buffers of ``kernel(backend, *matrices, *options)``."""
+
+    def svd(
+        self, flat: Array, packing: Packing, ranks: Ranks | None
+    ) -> Sequence[Array]:
+        """Buffers of u, s and vh, for the largest `ranks` values.
+
+        On NumPy `s` holds values; on JAX, diagonal matrices.
+        """
+
+    def eigh(
+        self, flat: Array, packing: Packing, ranks: Ranks | None
+    ) -> Sequence[Array]:
+        """Buffers of w and v: all, or the `ranks` of largest magnitude."""
+
+    def matmul(self, a: Array, b: Array, packings: Sequence[Packing]) -> Array:
+        """Products; `packings` describe `a`, `b` and the result."""
+
+    def adjoint(self, flat: Array, packing: Packing) -> Array: ...
+    def expm(self, flat: Array, packing: Packing) -> Array: ...
+    def move(self, flat: Array, plan: Plan) -> Array: ...
+    def norm(self, flat: Array) -> Array: ...
+    def qr(self, a: Array, complete: bool = False) -> tuple[Array, Array]: ...
+    def polar(self, a: Array) -> tuple[Array, Array]: ...
+
+
+BACKENDS: dict[str, Backend] = {}
+
+
+def get_backend(name: str) -> Backend:
+    """The backend called "numpy" or "jax", imported on first use."""
+    as_choice(name, "the backend", ("numpy", "jax"))
+    if name not in BACKENDS:
+        module = importlib.import_module(f"tenet.dense.{name}_backend")
+        BACKENDS[name] = cast("Backend", module.BACKEND)
+    return BACKENDS[name]
+
+
+def backend_of(*flats: Array) -> Backend:
+    """The backend for these buffers: JAX if any of them is JAX's."""
+    name = "numpy"
+    for flat in flats:
+        if type(flat) is not np.ndarray:
+            name = "jax"
+        if flat.ndim != 1:
+            raise ValueError("this is a batch of tensors; use it in jax.vmap")
+    return BACKENDS.get(name) or get_backend(name)
+
+
+# %% [markdown]
+# ## The NumPy backend
+#
+# Everything here is one pattern: split the buffer, run a driver on each
+# block, join the results. Truncation must see all the values before it can
+# choose the ranks, so the two halves of the SVD and of `eigh` are also
+# available apart.
+
+# %% tags=["export"] module="tenet.dense.numpy_backend"
+"""The dense kernels on NumPy."""
+
+from tenet.cache import cache_bytes
+from tenet.dense import boxes, drivers, exponential
+from tenet.dense.magnitude import vector_norm
+from tenet.dense.packing import Indices, Matrix, join
+from tenet.dense.threads import run_each
+
+Factors: TypeAlias = list[tuple[Matrix, ...]]
+
+# Rough costs of a factorization, in matrix products of the same size.
+SVD_COST, EIGH_COST, KERNEL_COST = 30, 20, 10
+
+
+def cubic(a: Matrix, *_: Any) -> int:
+    return 1 + a.size * int(min(a.shape) + 100)  # small blocks run slower
+
+
+def svd_blocks(flat: Matrix, packing: Packing) -> Factors:
+    blocks = (packing.split(flat),)
+    return run_each(drivers.svd, blocks, SVD_COST * packing.work, cubic)
+
+
+def join_svd(factors: Factors, ranks: Ranks | None) -> list[Matrix]:
+    if ranks:
+        factors = [
+            (u[:, :rank], s[:rank], vh[:rank])
+            for (u, s, vh), rank in zip(factors, ranks)
+        ]
+    return list(map(join, zip(*factors)))
+
+
+def eigh_blocks(flat: Matrix, packing: Packing) -> Factors:
+    blocks = (packing.split(flat),)
+    return run_each(drivers.eigh, blocks, EIGH_COST * packing.work, cubic)
+
+
+def join_eigh(factors: Factors, ranks: Ranks | None) -> list[Matrix]:
+    if ranks:
+        kept = [
+            (-abs(w)).argsort(kind="stable")[:rank]
+            for (w, _), rank in zip(factors, ranks)
+        ]
+        factors = [(w[k], v[:, k]) for (w, v), k in zip(factors, kept)]
+    return list(map(join, zip(*factors)))
+
+
+def transposed(flat: Matrix, packing: Packing) -> Matrix:
+    return join([block.T for block in packing.split(flat)])
+
+
+@cache_bytes(2**24)
+def transposition(packing: Packing) -> Indices:
+    return transposed(np.arange(packing.size), packing)
+
+
+class NumpyBackend:
+    name = "numpy"
+    xp: Any = np
+
+    move = staticmethod(boxes.move)
+    expm = staticmethod(exponential.expm)
+    norm = staticmethod(vector_norm)
+    qr = staticmethod(drivers.qr)
+
+    def is_traced(self, flat: Matrix) -> bool:
+        return False
+
+    def blockwise(
+        self,
+        kernel: Kernel,
+        flats: tuple[Matrix, ...],
+        packings: tuple[Packing, ...],
+        *options: Any,
+    ) -> list[Matrix]:
+        results = run_each(
+            lambda *matrices: kernel(self, *matrices, *options),
+            list(map(Packing.split, packings, flats)),
+            KERNEL_COST * packings[0].work,
+            cubic,
+        )
+        return list(map(join, zip(*results)))
+
+    def svd(
+        self, flat: Matrix, packing: Packing, ranks: Ranks | None
+    ) -> list[Matrix]:
+        return join_svd(svd_blocks(flat, packing), ranks)
+
+    def eigh(
+        self, flat: Matrix, packing: Packing, ranks: Ranks | None
+    ) -> list[Matrix]:
+        return join_eigh(eigh_blocks(flat, packing), ranks)
+
+    def matmul(
+        self, a: Matrix, b: Matrix, packings: Sequence[Packing]
+    ) -> Matrix:
+        if a.dtype != b.dtype:
+            dtype = np.promote_types(a.dtype, b.dtype)
+            a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)
+        result = np.empty(packings[2].size, a.dtype)
+        run_each(
+            np.dot,
+            list(map(Packing.split, packings, (a, b, result))),
+            max(packings[0].work, packings[1].work, packings[2].work),
+            lambda x, y, _: 1 + x.size * y.shape[1],
+        )
+        return result
+
+    def adjoint(self, flat: Matrix, packing: Packing) -> Matrix:
+        if packing.size < boxes.ENTRIES_PER_LOOP * len(packing.shapes):
+            return flat.take(transposition(packing)).conj()
+        return transposed(flat, packing).conj()
+
+    def polar(self, a: Matrix) -> tuple[Matrix, Matrix]:
+        u, s, vh = drivers.svd(a)
+        half = vh * np.sqrt(s)[:, None]
+        return u.dot(vh), half.conj().T.dot(half)
+
+
+BACKEND: Backend = NumpyBackend()
+
+# %% [markdown]
+# A kernel is an ordinary function of matrices. This one finds each block's
+# projector onto its column space, and would run unchanged under JAX.
+
+
+# %%
+def projector(backend: Backend, a: Array) -> tuple[Array]:
+    q, _ = backend.qr(a)
+    return (q @ q.conj().T,)
+
+
+packing = Packing([(3, 2), (4, 1)])
+flat = np.random.default_rng(0).normal(size=packing.size)
+(result,) = BACKEND.blockwise(projector, (flat,), (packing,))
+for p, a in zip(Packing([(3, 3), (4, 4)]).split(result), packing.split(flat)):
+    assert np.allclose(p @ a, a) and np.allclose(p @ p, p)
+
+u, s, vh = BACKEND.svd(flat, packing, ranks=(1, 0))
+assert (u.size, s.size, vh.size) == (3, 1, 2)

@@ -1,0 +1,305 @@
+# %% [markdown]
+# # Adding, measuring and composing
+#
+# Tensors with the same codomain and domain form a vector space, and they
+# share a layout. Sums and multiples are therefore single operations on the
+# buffer.
+
+# %% tags=["export"] module="tenet.ops.arithmetic"
+"""Sums, multiples, norms and inner products."""
+
+from __future__ import annotations
+
+import functools
+import numbers
+from typing import Any
+
+import numpy as np
+
+from tenet.arguments import as_tolerance
+from tenet.dense.backend import backend_of
+from tenet.dense.packing import Array, Packing, scale_columns, scale_rows
+from tenet.structure.layout import Structure, structure_of
+from tenet.structure.spaces import SectorList, sector_list
+from tenet.tensor import (
+    SymmetricTensor,
+    as_array,
+    check_tensor,
+    stored,
+    with_stored,
+    wrap,
+    wrap_diagonal,
+)
+
+
+def same_map(a: Structure, b: Structure) -> bool:
+    """Equal but for the way in which the two sides interleave."""
+    return a is b or (a.codomain, a.domain) == (b.codomain, b.domain)
+
+
+def check_same_map(a: SymmetricTensor, b: SymmetricTensor, verb: str) -> None:
+    check_tensor(a, b)
+    if not same_map(a.structure, b.structure):
+        raise ValueError(
+            f"cannot {verb} tensors with different legs: {a.legs} and "
+            f"{b.legs}; `repartition` or `embed` may make them agree"
+        )
+
+
+def add(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
+    check_same_map(a, b, "add")
+    return wrap(a.structure, a.data + b.data)
+
+
+def subtract(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
+    check_same_map(a, b, "subtract")
+    return wrap(a.structure, a.data - b.data)
+
+
+def as_scalar(value: Any, t: SymmetricTensor) -> tuple[Any, SymmetricTensor]:
+    """A scalar that leaves the precision of `t` alone, and `t` to match."""
+    if isinstance(value, SymmetricTensor):
+        raise TypeError("expected a scalar; tensors are composed with `@`")
+    if not isinstance(value, numbers.Complex):
+        value = as_array(value)
+        if value.ndim:
+            raise TypeError(f"expected a scalar, not shape {value.shape}")
+        if type(value) is not np.ndarray:
+            return value, t.to_backend("jax")
+    return (complex if np.iscomplexobj(value) else float)(value), t
+
+
+def multiply(t: SymmetricTensor, factor: Any) -> SymmetricTensor:
+    if type(factor) is not float:
+        factor, t = as_scalar(factor, t)
+    return with_stored(t, stored(t) * factor)
+
+
+def divide(t: SymmetricTensor, divisor: Any) -> SymmetricTensor:
+    divisor, t = as_scalar(divisor, t)
+    if isinstance(divisor, numbers.Complex) and divisor == 0:
+        raise ZeroDivisionError("division of a tensor by zero")
+    return with_stored(t, stored(t) / divisor)
+
+
+# %% [markdown]
+# ## Norms count multiplets in full
+#
+# In $T = \bigoplus_c B_c\otimes 1_{d_c}$ each stored number stands for
+# $d_c$ equal ones. Hence
+#
+# $$\langle A, B\rangle = \operatorname{tr}A^\dagger B
+# = \sum_c d_c \operatorname{tr} A_c^\dagger B_c .$$
+#
+# Forgetting that $d_c$ is the classic mistake with non-Abelian tensors. We
+# will meet it again in truncation, and again in gradients.
+
+
+# %% tags=["export"]
+def weighted(structure: Structure, data: Array, power: float) -> Array:
+    """The data, with each sector's entries times ``qdim**power``."""
+    if structure.provider.abelian or not data.size:
+        return data
+    weights = (structure.labels.qdims**power).astype(data.dtype.char.lower())
+    return data * weights.repeat([m * n for m, n in structure.packing.shapes])
+
+
+def norm(t: SymmetricTensor) -> Any:
+    """The Frobenius norm, as the dense array would have it.
+
+    Examples
+    --------
+    >>> quartet = GradedSpace.new(SU2, {SU2Sector(3): 1})
+    >>> float(tenet.norm(tenet.identity(quartet)))
+    2.0
+    """
+    check_tensor(t)
+    return backend_of(t.data).norm(weighted(t.structure, t.data, 0.5))
+
+
+def inner(a: SymmetricTensor, b: SymmetricTensor) -> Any:
+    """``tr(a† b)``, for tensors with the same codomain and domain."""
+    check_same_map(a, b, "take the inner product of")
+    xp = backend_of(a.data, b.data).xp
+    return xp.vdot(a.data, weighted(b.structure, b.data, 1.0))
+
+
+def allclose(
+    a: SymmetricTensor,
+    b: SymmetricTensor,
+    rtol: float | None = None,
+    atol: float = 1e-12,
+) -> bool:
+    """Whether two tensors are the same map, to a tolerance.
+
+    Stored entries may differ by `atol`, plus `rtol` times the largest entry
+    of either tensor. By default `rtol` asks for half the digits of the less
+    precise one. Tensors on different legs are never close.
+    """
+    check_tensor(a, b)
+    if rtol is None:
+        rtol = max(float(np.finfo(t.dtype).eps) for t in (a, b)) ** 0.5
+    rtol, atol = as_tolerance(rtol, "rtol"), as_tolerance(atol, "atol")
+    if not same_map(a.structure, b.structure):
+        return False
+    x, y = np.asarray(a.data), np.asarray(b.data)
+    with np.errstate(over="ignore", invalid="ignore"):
+        gap, *sizes = (float(abs(z).max(initial=0)) for z in (x - y, x, y))
+    return gap < np.inf and gap <= atol + rtol * max(sizes)
+
+
+# %%
+from tenet.ops.construct import from_matrices, identity, to_matrices
+from tenet.structure.legs import IN, OUT, Leg
+from tenet.structure.spaces import GradedSpace
+from tenet.symmetry import SU2, SU2Sector
+
+spin = GradedSpace.new(SU2, {SU2Sector(1): 1})
+one = identity([spin, spin])
+exchange = from_matrices(
+    one.legs, {SU2Sector(0): [[-0.75]], SU2Sector(2): [[0.25]]}
+)
+assert np.isclose(norm(one), 2)  # a 4 x 4 identity, stored as two numbers
+assert inner(one, exchange) == 0  # traceless: -3/4 once, 1/4 three times
+
+# %% [markdown]
+# ## The adjoint
+#
+# Reflecting a diagram in a horizontal mirror exchanges the two sides and
+# conjugates the numbers: $B_c \to B_c^\dagger$. The axes keep their order,
+# so the dense array of the adjoint is simply the complex conjugate.
+
+# %% tags=["export"] module="tenet.ops.composition"
+"""Tensors as maps: the adjoint, and composition."""
+
+
+@functools.lru_cache(maxsize=1024)
+def mirrored(structure: Structure) -> Structure:
+    legs = tuple(leg.mirrored() for leg in structure.legs)
+    return structure_of(structure.provider, legs)
+
+
+def adjoint(t: SymmetricTensor) -> SymmetricTensor:
+    """The Hermitian adjoint: every side flips, and the axes keep their order.
+
+    Examples
+    --------
+    >>> v = GradedSpace.new(U1, {0: 2})
+    >>> [leg.side for leg in tenet.adjoint(tenet.identity(v)).legs]
+    [IN, OUT]
+    """
+    check_tensor(t)
+    structure = mirrored(t.structure)
+    if t._diagonal is not None:
+        return wrap_diagonal(structure, t._diagonal.conj())
+    data = t.data
+    return wrap(structure, backend_of(data).adjoint(data, t.structure.packing))
+
+
+# %% [markdown]
+# ## Composition
+#
+# `a @ b` stacks two diagrams, joining the domain of `a` to the codomain of
+# `b`. Where two trees meet they give 1 if they are equal and 0 if not, so
+# the result is one matrix product per sector.
+#
+# ```text
+#     │   │
+#    ┌┴───┴┐
+#    │  a  │
+#    └┬─┬─┬┘        (a @ b)_c = a_c b_c
+#    ┌┴─┴─┴┐
+#    │  b  │
+#    └──┬──┘
+# ```
+#
+# A sector may be missing on any of the three levels. Giving it empty
+# matrices makes that no special case: a product over an empty axis is zero.
+
+
+# %% tags=["export"]
+@functools.lru_cache(maxsize=1024)
+def union(*lists: SectorList) -> SectorList:
+    sectors = sorted({c for labels in lists for c in labels.sectors})
+    return sector_list(lists[0].provider, tuple(sectors))
+
+
+def common_packings(*structures: Structure) -> tuple[Packing, ...]:
+    """Packings of several buffers over one list of sectors."""
+    labels = union(*[s.labels for s in structures])
+    return tuple(
+        [
+            s.packing if s.labels is labels else s.packing_over(labels)
+            for s in structures
+        ]
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def composition(
+    a: Structure, b: Structure
+) -> tuple[Structure, tuple[Packing, ...]]:
+    if a.cols.factors != b.rows.factors:
+        raise ValueError(
+            f"`@` joins the domain {a.domain} to the codomain {b.codomain}, "
+            "but their spaces or duals differ"
+        )
+    result = structure_of(a.provider, a.codomain + b.domain)
+    return result, common_packings(a, b, result)
+
+
+def compose(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
+    """``a @ b``: the map `b`, and then the map `a`.
+
+    The domain of `a` must match the codomain of `b`, leg by leg. The result
+    has the codomain of `a` followed by the domain of `b`.
+    """
+    check_tensor(a, b)
+    structure, packings = composition(a.structure, b.structure)
+    left, right = a._diagonal, b._diagonal
+    if left is not None and right is not None:
+        return wrap_diagonal(structure, left * right)
+    backend = backend_of(stored(a), stored(b))
+    if backend.name == "jax" or (left is None and right is None):
+        return wrap(structure, backend.matmul(a.data, b.data, packings))
+    if left is None:
+        return wrap(structure, scale_columns(a.data, packings[0], right))
+    return wrap(structure, scale_rows(b.data, packings[1], left))
+
+
+# %% [markdown]
+# The swap of two spins is $P = 2\,\mathbf S_1\cdot\mathbf S_2 + \tfrac12$.
+# It must square to one.
+
+# %%
+swap = add(multiply(exchange, 2), divide(one, 2))
+assert allclose(compose(swap, swap), one)
+
+v = GradedSpace.new(SU2, {SU2Sector(0): 2, SU2Sector(1): 3, SU2Sector(2): 1})
+a = SymmetricTensor.random(
+    [Leg(v, OUT), Leg(v, IN), Leg(spin, IN)], 0, complex
+)
+b = SymmetricTensor.random(
+    [Leg(v, OUT), Leg(spin, OUT), Leg(v, IN)], 1, complex
+)
+assert allclose(adjoint(compose(a, b)), compose(adjoint(b), adjoint(a)))
+
+# %% [markdown]
+# ## Exercises
+#
+# 1. Check that the trace is cyclic, $\operatorname{tr}ab =
+#    \operatorname{tr}ba$, though the two products live on different legs.
+
+# %% tags=["hide-cell"]
+ab, ba = compose(a, b), compose(b, a)
+assert np.isclose(
+    inner(identity(ab.codomain), ab), inner(identity(ba.codomain), ba)
+)
+
+# %% [markdown]
+# 2. Build the projector onto the triplet from `swap`, and find its rank.
+
+# %% tags=["hide-cell"]
+triplet = divide(add(one, swap), 2)
+assert to_matrices(triplet)[SU2Sector(0)] == 0
+assert np.isclose(norm(triplet) ** 2, 3)

@@ -1,0 +1,399 @@
+# %% [markdown]
+# # Bending and braiding trees
+#
+# To split a tensor across a different cut, we must rewrite it in the trees
+# of that cut. For a dense array this is a mere transposition. Here it is a
+# change of basis, and this chapter finds its matrix from $F$ and $R$ alone.
+# It is the heart of the library.
+#
+# ## The ring
+#
+# Walk once around a tensor: along the `OUT` legs from left to right, and
+# back along the `IN` legs from right to left. This order is its **ring**.
+#
+# ```text
+#      0   1   2                 0   1   2   4   3
+#     ┌┴───┴───┴┐                │   │   │   │   │
+#     │    T    │       →     1 ─┴───┴───┴───┴───┴─ 1
+#     └──┬───┬──┘                  x₁  x₂  c   x₄
+#        3   4
+# ```
+#
+# Bend the `IN` legs up, and a pair of trees becomes one *path*. It starts at
+# the unit, follows the first tree to the coupled sector $c$, and runs
+# backwards through the second tree to the unit again. Every leg move is
+# three steps on such paths: bend the legs out, reorder the ring, and bend
+# some back in. Each elementary step changes the path in one place only.
+#
+# A path is a row of integers, `line, sector, vertex, line, sector, vertex,
+# ..., line`, where a sector is the one that flows *out* along its leg.
+
+# %% tags=["export"] module="tenet.structure.recoupling"
+"""Changes of basis between fusion trees: bends, swaps and rotations."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse
+
+from tenet.cache import cache_bytes
+from tenet.dense.boxes import Mixing
+from tenet.dense.packing import Indices, Matrix
+from tenet.structure.layout import pairs_of
+from tenet.structure.tables import Numbering, branch, distinct, find_rows
+from tenet.structure.trees import Forest
+from tenet.symmetry.protocol import (
+    Recoupling,
+    Sector,
+    Symmetry,
+    f_matrix,
+    frobenius_schur,
+    multiplicity,
+    r_matrix,
+)
+
+# A stretch of path in, and its replacements with their coefficients out.
+Outcomes: TypeAlias = Iterator[tuple[tuple[Any, ...], Any]]
+
+
+def paths_of(rows: Forest, cols: Forest, number: Numbering) -> Indices:
+    """The path of every block, with vertices as its two trees have them."""
+    pairs, provider = pairs_of(rows, cols), rows.provider
+    size = len(rows.legs) + len(cols.legs)
+    paths = np.full((len(pairs.row), 3 * size + 1), number[provider.unit])
+    sides = (rows, pairs.row, True), (cols, pairs.col, False)
+    for forest, trees, outgoing in sides:
+        names = np.array([number[x] for x in forest.names])
+        for leg, sectors in enumerate(forest.uncoupled):
+            at = 3 * (leg if outgoing else size - 1 - leg)
+            flows = [
+                number[a if outgoing else provider.dual(a)] for a in sectors
+            ]
+            paths[:, at + 1] = np.take(flows, forest.choices[trees, leg])
+            paths[:, at + 2] = forest.vertices[trees, leg]
+            paths[:, at + 3 * outgoing] = names[forest.lines[trees, leg]]
+    return paths
+
+
+# %% [markdown]
+# ## Three elementary steps
+#
+# **Bend.** Turning the leg $b$ of a vertex $a\,b\to c$ to the other side
+# gives the vertex $c\,\bar b\to a$. The lines of the path stay as they are,
+# and the coefficient is
+#
+# $$\sqrt{d_b}\;F[a,b,\bar b,a,c,1],$$
+#
+# times the Frobenius-Schur phase if the leg was dual. A leg that comes from
+# the domain sits in an adjoint tree, so it takes the conjugate.
+
+
+# %% tags=["export"]
+def bend(
+    symmetry: Symmetry, dual: bool, outwards: bool, *stretch: Any
+) -> Outcomes:
+    """Bend a leg out of the domain, or back; `dual` is its flag there."""
+    c, flow, vertex, a = stretch
+    b = symmetry.dual(flow)
+    symbol = symmetry.f_symbol(a, b, flow, a, c, symmetry.unit)
+    size = multiplicity(symmetry, a, b, c)
+    matrix = math.sqrt(symmetry.qdim(b)) * np.asarray(symbol).reshape(
+        size, size
+    )
+    if dual:
+        matrix = matrix * frobenius_schur(symmetry, b)
+    matrix = matrix.conj() if outwards else np.linalg.inv(matrix.conj())
+    for new, coefficient in enumerate(matrix[vertex].tolist()):
+        yield (c, flow, new, a), coefficient
+
+
+# %% [markdown]
+# **Swap.** $R$ can only exchange two legs that share a vertex. So we recouple
+# with $F$ until they do, exchange them, and recouple back: $F R F^\dagger$.
+#
+# ```text
+#      a   b            a   b          b   a            b   a
+#      │   │     F       \ /     R      \ /     F†      │   │
+#   x ─┴───┴─ z  →        f      →       f      →    x ─┴───┴─ z
+#        y            x ──┴── z      x ──┴── z            y′
+# ```
+
+
+# %% tags=["export"]
+@cache_bytes(2**26)
+def swap_matrix(
+    symmetry: Symmetry, over: bool, x: Sector, a: Sector, b: Sector, z: Sector
+) -> Recoupling:
+    before, after = (
+        f_matrix(symmetry, x, a, b, z),
+        f_matrix(symmetry, x, b, a, z),
+    )
+    crossing = np.zeros(before.matrix.shape, complex)
+    column = {channel: j for j, channel in enumerate(after.cols)}
+    for i, (f, vertex, outer) in enumerate(before.cols):
+        for new, r in enumerate(r_matrix(symmetry, a, b, f, over)[vertex]):
+            crossing[i, column[f, new, outer]] = r
+    matrix = before.matrix @ crossing @ after.matrix.conj().T
+    matrix = matrix if matrix.imag.any() else matrix.real
+    return Recoupling(before.rows, after.rows, matrix)
+
+
+def exchange(recoupling: Recoupling, *stretch: Any) -> Outcomes:
+    x, a, first, y, b, second, z = stretch
+    row = recoupling.matrix[recoupling.rows.index((y, first, second))]
+    for (line, i, j), coefficient in zip(recoupling.cols, row.tolist()):
+        if coefficient:
+            yield (x, b, i, line, a, j, z), coefficient
+
+
+def swap(symmetry: Symmetry, over: bool, *stretch: Any) -> Outcomes:
+    """Exchange two neighbours, the first passing over or under."""
+    x, a, _, _, b, _, z = stretch
+    return exchange(swap_matrix(symmetry, over, x, a, b, z), *stretch)
+
+
+# %% [markdown]
+# **Rotate.** A ring has no true beginning, so its first leg can become its
+# last without crossing anything. We keep that leg $a$ on the far left and
+# *slide* its vertex down the path, one $F$ move per leg, until it meets the
+# fusion $\bar a$ of all the others. Turning this last vertex over costs a
+# Frobenius-Schur phase.
+
+
+# %% tags=["export"]
+def slide(symmetry: Symmetry, *stretch: Any) -> Outcomes:
+    """From ((a x → y) b → z) to (a (x b → y′) → z)."""
+    x, a, _, _, b, _, z = stretch
+    return exchange(f_matrix(symmetry, a, x, b, z), *stretch)
+
+
+def turn_over(symmetry: Symmetry, *stretch: Any) -> Outcomes:
+    yield stretch, frobenius_schur(symmetry, stretch[1])
+
+
+# %% [markdown]
+# ## Applying a step to every path
+#
+# A rank-8 tensor has tens of thousands of paths but only a few hundred
+# different stretches. The rules above run once per distinct stretch, and
+# each step becomes one sparse matrix.
+
+
+# %% tags=["export"]
+class Basis:
+    """Paths, and the blocks that we started from expanded in them."""
+
+    def __init__(self, rows: Forest, cols: Forest) -> None:
+        self.symmetry, self.number = rows.provider, Numbering()
+        self.paths = paths_of(rows, cols, self.number)
+        self.matrix = scipy.sparse.eye_array(len(self.paths), format="csr")
+
+    def apply(
+        self,
+        rule: Callable[..., Outcomes],
+        first: int,
+        legs: int,
+        *options: Any,
+    ) -> None:
+        """Apply a rule to `legs` neighbours, from ring position `first`."""
+        window = slice(3 * first, 3 * (first + legs) + 1)
+        stretches, kinds = distinct(self.paths[:, window])
+        names, number = self.number.names, self.number
+        counts, outcomes, coefficients = [], [], []
+        for numbers in stretches.tolist():
+            stretch = [
+                x if i % 3 == 2 else names[x] for i, x in enumerate(numbers)
+            ]
+            found = list(rule(self.symmetry, *options, *stretch))
+            counts.append(len(found))
+            for new, coefficient in found:
+                outcomes.append(
+                    [x if i % 3 == 2 else number[x] for i, x in enumerate(new)]
+                )
+                coefficients.append(coefficient)
+        old, option = branch(kinds, counts)
+        paths = self.paths[old]
+        paths[:, window] = np.array(outcomes)[option]
+        self.paths, merged = distinct(paths)
+        step = scipy.sparse.csr_array(
+            (np.take(coefficients, option), (merged, old))
+        )
+        self.matrix = step @ self.matrix
+
+
+# %% [markdown]
+# ## The whole move
+#
+# A move is given by the new `ring`, as positions in the old one, and by
+# `levels`: of two legs that cross, the one with the lower level passes over.
+# Without levels the new ring must be a rotation of the old. Sorting by
+# neighbour swaps crosses each pair at most once.
+
+
+# %% tags=["export"]
+def swaps(ring: tuple[int, ...]) -> Iterator[tuple[int, int, int]]:
+    """Neighbour swaps that reach `ring`: the position and the two legs."""
+    now = sorted(ring)
+    for goal, leg in enumerate(ring):
+        for at in reversed(range(goal, now.index(leg))):
+            yield at, now[at], leg
+            now[at], now[at + 1] = leg, now[at]
+
+
+def recouple_paths(
+    source: tuple[Forest, Forest],
+    target: tuple[Forest, Forest],
+    ring: tuple[int, ...],
+    levels: tuple[int, ...] | None,
+) -> Mixing:
+    basis, size = Basis(*source), len(ring)
+    # Legs beyond the last one that moves can stay in the domain.
+    reach = max(
+        len(source[0].legs),
+        len(target[0].legs),
+        *(at + 1 for at, leg in enumerate(ring) if at != leg),
+    )
+    for at in range(len(source[0].legs), reach):
+        basis.apply(bend, at, 1, source[1].legs[size - 1 - at][1], True)
+    if levels is None:
+        for _ in range(ring[0]):
+            for at in range(size - 1):
+                basis.apply(slide, at, 2)
+            basis.apply(turn_over, size - 1, 1)
+    else:
+        for at, x, y in swaps(ring):
+            basis.apply(swap, at, 2, levels[x] < levels[y])
+    for at in range(len(target[0].legs), reach):
+        basis.apply(bend, at, 1, target[1].legs[size - 1 - at][1], False)
+    blocks = find_rows(basis.paths, paths_of(*target, basis.number))
+    links = basis.matrix.tocoo()
+    return Mixing(links.col.astype(np.intp), blocks[links.row], links.data)
+
+
+# %% [markdown]
+# For charges all of this collapses. The sectors on the legs fix the path and
+# $F = 1$, so each block goes to one block, with a minus sign for every two
+# odd legs that cross.
+
+
+# %% tags=["export"]
+def in_ring_order(rows: Forest, cols: Forest) -> Indices:
+    """The sector that each block takes on each leg, around the ring."""
+    choices, outs = pairs_of(rows, cols).choices, len(rows.legs)
+    return np.hstack([choices[:, :outs], choices[:, outs:][:, ::-1]])
+
+
+def recouple_charges(
+    source: tuple[Forest, Forest],
+    target: tuple[Forest, Forest],
+    ring: tuple[int, ...],
+    levels: tuple[int, ...] | None,
+) -> Mixing:
+    choices, is_odd = in_ring_order(*source), source[0].provider.is_odd
+    blocks = find_rows(choices[:, ring], in_ring_order(*target))
+    signs = np.ones(len(blocks))
+    if levels is not None:
+        legs = source[0].uncoupled + source[1].uncoupled[::-1]
+        odd = [
+            np.array([is_odd(a) for a in sectors], bool)[chosen]
+            for sectors, chosen in zip(legs, choices.T)
+        ]
+        for _, x, y in swaps(ring):
+            signs[odd[x] & odd[y]] *= -1
+    return Mixing(np.arange(len(blocks)), blocks, signs)
+
+
+@cache_bytes(2**27)
+def recouple(source: tuple[Forest, Forest], *move: Any) -> Mixing:
+    """How the blocks of one pair of forests mix into those of another."""
+    if source[0].provider.abelian or not pairs_of(*source).row.size:
+        return recouple_charges(source, *move)
+    return recouple_paths(source, *move)
+
+
+# %% [markdown]
+# Take four spins one half in a singlet. There are two paths, through spin 0
+# or spin 1. Swapping the first two legs gives them a sign each, and swapping
+# the middle two mixes them.
+
+# %%
+from tenet.structure.spaces import sector_list
+from tenet.structure.trees import forest_of
+from tenet.symmetry import SU2, U1, Fibonacci, SU2Sector, fZ2
+
+
+def as_matrix(mixing: Mixing) -> Matrix:
+    ends = mixing.targets, mixing.sources
+    return scipy.sparse.coo_array((mixing.weights, ends)).toarray()
+
+
+def all_out(
+    symmetry: Symmetry, labels: list, legs: int
+) -> tuple[Forest, Forest]:
+    leg = sector_list(symmetry, tuple(map(symmetry.coerce, labels))), False
+    return forest_of(symmetry, (leg,) * legs), forest_of(symmetry, ())
+
+
+spins, levels = all_out(SU2, [SU2Sector(1)], 4), (0, 1, 2, 3)
+first = as_matrix(recouple(spins, spins, (1, 0, 2, 3), levels))
+middle = as_matrix(recouple(spins, spins, (0, 2, 1, 3), levels))
+assert np.allclose(first, [[-1, 0], [0, 1]])
+assert np.allclose(middle, np.array([[1, 3**0.5], [3**0.5, -1]]) / 2)
+
+# %% [markdown]
+# Rotation and swapping share no rule, which gives a good check: for spins,
+# carrying the first leg round the back must equal carrying it across the
+# others. And the shortcut for charges must agree with the general route.
+
+# %%
+around = as_matrix(recouple(spins, spins, (1, 2, 3, 0), None))
+across = as_matrix(recouple(spins, spins, (1, 2, 3, 0), levels))
+assert np.allclose(around, across)
+
+fermions = all_out(fZ2 * U1, [(0, 0), (1, -1), (1, 1)], 4)
+move = fermions, fermions, (2, 0, 3, 1), levels
+assert np.allclose(
+    as_matrix(recouple_charges(*move)), as_matrix(recouple_paths(*move))
+)
+
+# %% [markdown]
+# A move never changes which sectors sit on the legs. Its matrix therefore
+# falls into small blocks, one for each such choice. Here is a shuffle of five
+# legs that each carry spin 0 and spin 1.
+
+# %% tags=["hide-input"]
+import matplotlib.pyplot as plt
+
+five, ring = all_out(SU2, [SU2Sector(0), SU2Sector(2)], 5), (2, 4, 1, 3, 0)
+matrix = as_matrix(recouple(five, five, ring, (0, 1, 2, 3, 4)))
+assert np.allclose(matrix @ matrix.T, np.eye(len(matrix)))
+choices = in_ring_order(*five)
+rows, cols = np.lexsort(choices.T), np.lexsort(choices[:, ring].T)
+fig, ax = plt.subplots(figsize=(4, 4), layout="constrained")
+ax.imshow(matrix[rows][:, cols], cmap="RdBu", vmin=-1, vmax=1)
+ax.set(xlabel="old paths", ylabel="new paths")
+plt.show()
+
+# %% [markdown]
+# ## Exercises
+#
+# 1. Rotate five Fibonacci anyons by one place, five times. What do you get?
+
+# %% tags=["hide-cell"]
+anyons = all_out(Fibonacci, ["tau"], 5)
+step = as_matrix(recouple(anyons, anyons, (1, 2, 3, 4, 0), None))
+assert np.allclose(np.linalg.matrix_power(step, 5), np.eye(3))
+
+# %% [markdown]
+# 2. For anyons, going round the back and going across differ. By what?
+
+# %% tags=["hide-cell"]
+from tenet.symmetry import twist_of
+
+# By one full twist of the leg that moved.
+across = as_matrix(recouple(anyons, anyons, (1, 2, 3, 4, 0), (0, 1, 2, 3, 4)))
+assert np.allclose(step, across * twist_of(Fibonacci, Fibonacci.coerce("tau")))

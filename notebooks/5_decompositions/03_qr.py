@@ -1,0 +1,226 @@
+# %% [markdown]
+# # QR, LQ and null spaces
+#
+# Often we want an isometry and do not care for singular values, as when
+# moving the centre of a matrix product state. Then $T = QR$ does the job of
+# the SVD in a fraction of the time, on the same bond.
+#
+# The blocks go to LAPACK unless you ask for one of the kernels from
+# [the first part](../1_matrices/01_gram_schmidt.py).
+
+# %% tags=["export"] module="tenet.ops.linalg.triangular"
+"""QR and LQ."""
+
+from __future__ import annotations
+
+import functools
+
+from tenet.dense.backend import Backend
+from tenet.dense.packing import Array, Packing
+from tenet.ops.linalg.lowering import Axes, Frame, around, frame_of, lower
+from tenet.structure.layout import Structure
+from tenet.structure.spaces import space_on
+from tenet.tensor import SymmetricTensor, wrap
+
+
+def qr_block(backend: Backend, a: Array) -> tuple[Array, Array]:
+    return backend.qr(a)
+
+
+def qr(
+    t: SymmetricTensor, axes: Axes = None
+) -> tuple[SymmetricTensor, SymmetricTensor]:
+    """``repartition(t, *axes) = Q @ R``, with Q isometric.
+
+    Parameters
+    ----------
+    t : SymmetricTensor
+    axes : (left, right), optional
+        As in `svd`, whose bond and legs the factors have.
+
+    Returns
+    -------
+    Q : SymmetricTensor
+    R : SymmetricTensor
+        Upper triangular in each sector.
+
+    Examples
+    --------
+    >>> v = GradedSpace.new(U1, {0: 2, 1: 1})
+    >>> t = SymmetricTensor.random([Leg(v, OUT), Leg(v, IN)], seed=0)
+    >>> q, r = tenet.linalg.qr(t)
+    >>> tenet.allclose(q @ r, t)
+    True
+    """
+    backend, structure, data = lower(t, axes)
+    frame = frame_of(structure)
+    q, r = backend.blockwise(qr_block, (data,), (structure.packing,))
+    return wrap(frame.left, q), wrap(frame.right, r)
+
+
+# %% [markdown]
+# The mirror image needs no new algorithm. If $B^T = QR$, then $B = R^T Q^T$
+# is a lower triangle times a matrix with orthonormal rows.
+
+
+# %% tags=["export"]
+def lq_block(backend: Backend, a: Array) -> tuple[Array, Array]:
+    q, r = qr_block(backend, a.T)
+    return r.T, q.T
+
+
+def lq(
+    t: SymmetricTensor, axes: Axes = None
+) -> tuple[SymmetricTensor, SymmetricTensor]:
+    """``repartition(t, *axes) = L @ Q``: the mirror image of `qr`.
+
+    L is lower triangular in each sector, and ``Q @ adjoint(Q)`` is the
+    identity on the bond.
+    """
+    backend, structure, data = lower(t, axes)
+    frame = frame_of(structure)
+    ell, q = backend.blockwise(lq_block, (data,), (structure.packing,))
+    return wrap(frame.left, ell), wrap(frame.right, q)
+
+
+# %%
+import numpy as np
+
+from tenet import (
+    IN,
+    OUT,
+    GradedSpace,
+    Leg,
+    adjoint,
+    allclose,
+    identity,
+    norm,
+    repartition,
+    to_matrices,
+)
+from tenet.symmetry import U1
+
+bond, site = (
+    GradedSpace.new(U1, {-1: 2, 0: 3, 1: 2}),
+    GradedSpace.new(U1, {0: 1, 1: 1}),
+)
+a = SymmetricTensor.random(
+    [Leg(bond, OUT), Leg(site, OUT), Leg(bond, IN)], 0, complex
+)
+
+q, r = qr(a)
+assert allclose(q @ r, a) and allclose(adjoint(q) @ q, identity(q.domain))
+assert all(np.array_equal(b, np.triu(b)) for b in to_matrices(r).values())
+
+ell, right = lq(a, ([0], [2, 1]))
+assert allclose(ell @ right, repartition(a, [0], [2, 1]))
+assert allclose(right @ adjoint(right), identity(right.codomain))
+
+# %% [markdown]
+# ## What the isometry leaves out
+#
+# A tall $Q$ spans only part of the codomain. The rest is the **left null
+# space** $N$, with $N^\dagger T = 0$. In a variational method these are the
+# directions in which a tensor can really change.
+#
+# Completing $Q$ to a unitary gives $N$ as the last $m - n$ columns. A sector
+# that the domain lacks altogether has $n = 0$: it has no block in $T$, and
+# all of it belongs to $N$. Empty matrices take care of that.
+
+# %% tags=["export"] module="tenet.ops.linalg.null"
+"""The orthogonal complements of a map's two sides."""
+
+
+def left_block(backend: Backend, a: Array) -> tuple[Array]:
+    rows, cols = a.shape
+    if rows <= cols:
+        return (a[:, :0],)
+    return (backend.qr(a, complete=True)[0][:, cols:],)
+
+
+def right_block(backend: Backend, a: Array) -> tuple[Array]:
+    return (left_block(backend, a.T)[0].T,)
+
+
+@functools.lru_cache(maxsize=256)
+def null_frame(structure: Structure, left: bool) -> tuple[Frame, Packing]:
+    labels = (structure.rows if left else structure.cols).forest.coupled
+    packing = structure.packing_over(labels)
+    excess = [max(0, m - n if left else n - m) for m, n in packing.shapes]
+    if not any(excess):
+        name, other = ("left", "right") if left else ("right", "left")
+        raise ValueError(
+            f"the {name} null space is empty: the (rows, cols) of the sectors "
+            f"are {dict(zip(labels.sectors, packing.shapes))}; "
+            f"did you mean {other}_null?"
+        )
+    return around(structure, space_on(labels, excess), None), packing
+
+
+def left_null(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
+    """An isometry N with ``adjoint(N) @ repartition(t, *axes) = 0``.
+
+    Its legs are the left legs and a bond with degeneracy ``rows - cols``
+    wherever that is positive. So this is the null space that the *shapes*
+    guarantee; a rank-deficient block has a larger one.
+
+    Raises
+    ------
+    ValueError
+        If no sector has more rows than columns.
+
+    Examples
+    --------
+    >>> v, w = GradedSpace.new(U1, {0: 2, 1: 3}), GradedSpace.new(U1, {0: 1})
+    >>> t = SymmetricTensor.random([Leg(v, OUT), Leg(w, IN)], seed=0)
+    >>> tenet.linalg.left_null(t).legs[-1].space
+    GradedSpace(U1, {0: 1, 1: 3})
+    """
+    backend, structure, data = lower(t, axes)
+    frame, packing = null_frame(structure, True)
+    return wrap(
+        frame.left, *backend.blockwise(left_block, (data,), (packing,))
+    )
+
+
+def right_null(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
+    """The mirror of `left_null`: ``repartition(t, *axes) @ adjoint(N) = 0``.
+
+    N has orthonormal rows. Its legs are the bond and the right legs.
+    """
+    backend, structure, data = lower(t, axes)
+    frame, packing = null_frame(structure, False)
+    return wrap(
+        frame.right, *backend.blockwise(right_block, (data,), (packing,))
+    )
+
+
+# %% [markdown]
+# Together, $Q$ and $N$ resolve the identity. Note the charge 2 in the bond
+# of $N$, which `a` itself never reaches.
+
+# %%
+n = left_null(a)
+assert norm(adjoint(n) @ a) < 1e-14
+assert allclose(q @ adjoint(q) + n @ adjoint(n), identity(a.codomain))
+assert n.legs[-1].space.degeneracy(2) == 2
+with np.testing.assert_raises_regex(ValueError, "did you mean left_null"):
+    right_null(a)
+
+# %% [markdown]
+# ## Exercises
+#
+# 1. Show that `r` has the same singular values as `a`.
+
+# %% tags=["hide-cell"]
+from tenet.ops.linalg.singular import svd
+
+assert allclose(svd(r)[1], svd(a)[1])  # an isometry preserves lengths
+
+# %% [markdown]
+# 2. How are `right_null(adjoint(a))` and `left_null(a)` related?
+
+# %% tags=["hide-cell"]
+# They span the same space, so their projectors agree; their bases need not.
+m = right_null(adjoint(a))
+assert allclose(adjoint(m) @ m, n @ adjoint(n))

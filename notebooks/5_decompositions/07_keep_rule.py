@@ -1,0 +1,377 @@
+# %% [markdown]
+# # What to keep
+#
+# Tensor-network algorithms live by throwing small singular values away. For
+# one matrix the rule is plain: sort them and cut. With a symmetry there are
+# two twists.
+#
+# - The sectors **compete**. How many values each one keeps is an outcome, so
+#   the cut goes through one list of all values.
+# - A value in sector $c$ stands for $d_c$ equal ones. It *ranks* by its bare
+#   size $\sigma$, but it *costs* $d_c$ of the bond dimension, and dropping it
+#   *loses* the weight $d_c\sigma^2$.
+#
+# ## The request
+#
+# `max_bond` bounds the dense dimension $\sum_c d_c m_c$. A `cutoff` is read in
+# one of six ways, which carry quimb's names:
+#
+# | `cutoff_mode` | Drops |
+# |---|---|
+# | `"abs"` | every $\sigma\le$ `cutoff` |
+# | `"rel"` | every $\sigma\le$ `cutoff` $\cdot\,\sigma_\max$ |
+# | `"sum2"` | the longest tail with $\sum d\sigma^2 <$ `cutoff` |
+# | `"rsum2"` (default) | the same, as a share of the whole sum |
+# | `"sum1"`, `"rsum1"` | likewise with $\sum d\sigma$ |
+#
+# Given both bounds, the stricter one wins.
+
+# %% tags=["export"] module="tenet.ops.linalg.keep_rule"
+"""The one rule that decides which values survive a truncation."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from tenet.arguments import as_choice, as_flag, as_integer, as_tolerance
+from tenet.dense.magnitude import rescaled, vector_norm
+from tenet.dense.packing import Indices, Matrix
+from tenet.structure.spaces import GradedSpace, space_on
+from tenet.symmetry.protocol import Sector
+
+MODES = ("abs", "rel", "sum2", "rsum2", "sum1", "rsum1")
+
+
+class Request(NamedTuple):
+    max_bond: int | None
+    cutoff: float | None
+    cutoff_mode: str
+    renorm: bool
+
+
+def as_request(
+    max_bond: Any,
+    cutoff: Any,
+    cutoff_mode: Any,
+    renorm: Any,
+    exact: str = "svd",
+) -> Request:
+    if max_bond is None and cutoff is None:
+        raise ValueError(
+            f"give max_bond or cutoff, or use `{exact}` to keep everything"
+        )
+    return Request(
+        None if max_bond is None else as_integer(max_bond, "max_bond", 1),
+        None if cutoff is None else as_tolerance(cutoff, "cutoff"),
+        as_choice(cutoff_mode, "cutoff_mode", MODES),
+        as_flag(renorm, "renorm"),
+    )
+
+
+# %% [markdown]
+# ## The cut
+#
+# Every bound keeps a prefix of the sorted list, so the rule is one number.
+# Tails are summed from the small end, where no digits are lost. The relative
+# modes first scale by a power of two, which is exact, so that $\sigma^2$ can
+# neither overflow nor vanish.
+
+
+# %% tags=["export"]
+def count_by_cutoff(
+    values: Matrix, qdims: Matrix, cutoff: float, mode: str
+) -> int:
+    if mode[0] == "r" and not 1e-100 < values[0] < 1e100:
+        values = rescaled(values, -math.frexp(values[0])[1])
+    if mode in ("abs", "rel"):
+        floor = cutoff * float(values[0]) if mode == "rel" else cutoff
+        return int(np.count_nonzero(values > floor))
+    with np.errstate(over="ignore"):
+        weights = qdims * (values * values if mode[-1] == "2" else values)
+        tails = np.add.accumulate(weights[::-1])
+    budget = cutoff * float(tails[-1]) if mode[0] == "r" else cutoff
+    return len(values) - int(tails.searchsorted(budget))
+
+
+def count_kept(values: Matrix, qdims: Matrix, request: Request) -> int:
+    """How many of the descending values survive."""
+    count = len(values)
+    if request.max_bond is not None:
+        # The slack forgives rounding in irrational dimensions.
+        budget = min(request.max_bond, 2**62) + 1e-9
+        count = int(np.add.accumulate(qdims).searchsorted(budget))
+    if request.cutoff is not None:
+        cutoff, mode = request.cutoff, request.cutoff_mode
+        count = min(count, count_by_cutoff(values, qdims, cutoff, mode))
+    return count
+
+
+# %%
+values, ones = np.array([4.0, 2, 1]), np.ones(3)
+counts = [
+    count_kept(values, ones, as_request(None, 0.3, m, False)) for m in MODES
+]
+assert dict(zip(MODES, counts)) == {
+    "abs": 3,
+    "rel": 2,
+    "sum2": 3,
+    "rsum2": 1,
+    "sum1": 3,
+    "rsum1": 2,
+}
+assert (
+    count_kept(1e200 * values, ones, as_request(None, 0.3, "rsum2", False))
+    == 1
+)
+
+# %% [markdown]
+# ## The record
+#
+# The decision is worth keeping, since the discarded weight is the usual
+# measure of convergence. That weight is summed from the discarded values
+# themselves. The tempting $\lVert T\rVert^2 - \lVert T_\text{kept}\rVert^2$
+# has no digits left below $10^{-16}$.
+#
+# Listing thousands of values as Python objects would take longer than a
+# small SVD, so the record holds arrays, and computes the rest when asked.
+
+# %% tags=["export"] module="tenet.ops.linalg.selection"
+"""The outcome of a truncation."""
+
+Multiplet: TypeAlias = tuple[float, Sector, int]
+
+
+class Spectrum(NamedTuple):
+    """All magnitudes, descending, with their sectors and origins."""
+
+    space: GradedSpace
+    values: Matrix
+    qdims: Matrix
+    sectors: Indices
+    origins: Indices
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BondSelection:
+    """Which bond survives a truncation, and what was dropped.
+
+    Magnitudes are bare: `renorm` shows only in `scale`. Pass `bond`, not
+    the whole record, into a jitted function.
+
+    Attributes
+    ----------
+    bond : GradedSpace
+        The kept sectors and degeneracies, for ``svd(t, bond=...)``.
+    max_bond : int or None
+        The bound that was asked for.
+
+    Examples
+    --------
+    >>> v = GradedSpace.new(U1, {0: 1, 1: 1})
+    >>> t = tenet.from_dense([[3, 0], [0, 4]], [Leg(v, OUT), Leg(v, IN)])
+    >>> selection = tenet.linalg.select_bond(t, max_bond=1)
+    >>> selection.kept, selection.discarded_weight
+    (((4.0, U1Sector(charge=1), 0),), 9.0)
+    """
+
+    bond: GradedSpace
+    max_bond: int | None
+    _renorm: bool
+    _spectrum: Spectrum
+    _count: int
+
+    @property
+    def dense_dim(self) -> float:
+        """The sum of qdim times degeneracy, which `max_bond` bounds."""
+        return float(self.bond.dim)
+
+    @property
+    def reduced_dim(self) -> int:
+        """The number of multiplets kept."""
+        return self._count
+
+    @functools.cached_property
+    def kept(self) -> tuple[Multiplet, ...]:
+        """``(magnitude, sector, index in that sector)``, descending."""
+        return self._multiplets(slice(self._count))
+
+    @functools.cached_property
+    def discarded(self) -> tuple[Multiplet, ...]:
+        """The dropped values, in the form of `kept`."""
+        return self._multiplets(slice(self._count, None))
+
+    @property
+    def discarded_weight(self) -> float:
+        """The sum of qdim times magnitude squared over the dropped values."""
+        _, values, qdims, _, _ = self._spectrum
+        with np.errstate(over="ignore"):
+            return float(qdims[self._count :] @ values[self._count :] ** 2)
+
+    @property
+    def next_multiplet(self) -> Multiplet | None:
+        """The largest value that was dropped, if any."""
+        found = self._multiplets(slice(self._count, self._count + 1))
+        return found[0] if found else None
+
+    @property
+    def next_dense_cost(self) -> float:
+        """The qdim of `next_multiplet`, or 0."""
+        return float(self._spectrum.qdims[self._count :][:1].sum())
+
+    @property
+    def undershoot(self) -> float | None:
+        """The part of `max_bond` that was not used, if it was given."""
+        if self.max_bond is None:
+            return None
+        return max(0.0, self.max_bond - self.dense_dim)
+
+    @property
+    def scale(self) -> float:
+        """The factor that restores the norm if `renorm` was set, else 1."""
+        _, values, qdims, _, _ = self._spectrum
+        if not (self._renorm and values[0]):
+            return 1.0
+        sizes = np.sqrt(qdims) * (values / values[0])
+        return float(vector_norm(sizes) / vector_norm(sizes[: self._count]))
+
+    def _multiplets(self, part: slice) -> tuple[Multiplet, ...]:
+        space, values, _, sectors, origins = self._spectrum
+        starts = np.cumsum(space.degeneracies) - space.degeneracies
+        names = [space.labels.sectors[i] for i in sectors[part].tolist()]
+        indices = origins[part] - starts[sectors[part]]
+        return tuple(zip(values[part].tolist(), names, indices.tolist()))
+
+    def _contents(self) -> tuple[Any, ...]:
+        return self.bond, self.max_bond, self.scale, self.kept, self.discarded
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, BondSelection)
+            and self._contents() == other._contents()
+        )
+
+    def __hash__(self) -> int:
+        return hash(self._contents())
+
+    def __repr__(self) -> str:
+        return (
+            f"BondSelection({self.bond!r}, dense_dim={self.dense_dim:g}, "
+            f"discarded_weight={self.discarded_weight:.3g})"
+        )
+
+
+# %% [markdown]
+# A stable sort settles ties by the order of the sectors, and then by index,
+# so the same numbers always give the same bond.
+
+
+# %% tags=["export"]
+def select(
+    space: GradedSpace, magnitudes: Matrix, request: Request
+) -> tuple[BondSelection, tuple[int, ...]]:
+    """Cut the magnitudes, which lie sector by sector over `space`.
+
+    Also returns the number kept in each of those sectors.
+    """
+    if not magnitudes.size:
+        raise ValueError(
+            "there are no singular values or eigenvalues to keep: the two "
+            "sides have no sector in common"
+        )
+    origins = (-magnitudes).argsort(kind="stable")
+    values = magnitudes[origins].astype(float, copy=False)
+    if values[0] == np.inf:
+        raise ValueError("the largest value overflows; scale the tensor down")
+    size = len(space.degeneracies)
+    sectors = np.arange(size).repeat(space.degeneracies)[origins]
+    qdims = space.labels.qdims[sectors]
+    if not (count := count_kept(values, qdims, request)):
+        raise ValueError(
+            f"max_bond={request.max_bond} and cutoff={request.cutoff} "
+            f"({request.cutoff_mode}) would drop every value; the largest is "
+            f"{values[0]:.3g}, in a multiplet of dimension {qdims[0]:g}"
+        )
+    ranks = tuple(np.bincount(sectors[:count], minlength=size).tolist())
+    spectrum = Spectrum(space, values, qdims, sectors, origins)
+    bond = space_on(space.labels, ranks)
+    return BondSelection(
+        bond, request.max_bond, request.renorm, spectrum, count
+    ), ranks
+
+
+# %% [markdown]
+# ## Why the bond can come out smaller than you asked
+#
+# Take a singlet of size 1 and a triplet of size 0.8, with room for three
+# states. The singlet goes first. The triplet then no longer fits, and
+# keeping a part of it would break the symmetry, so the walk stops with two
+# places unused. It does not look further for something cheaper. That way a
+# larger `max_bond` always keeps whatever a smaller one kept.
+
+# %%
+from tenet.symmetry import SU2, SU2Sector
+
+space = GradedSpace.new(SU2, {SU2Sector(0): 1, SU2Sector(2): 1})
+selection, _ = select(
+    space, np.array([1, 0.8]), as_request(3, None, "abs", False)
+)
+assert selection.undershoot == 2 and selection.next_dense_cost == 3
+assert np.isclose(selection.discarded_weight, 3 * 0.8**2)
+selection
+
+# %% [markdown]
+# The result is the best approximation of the rank that it *reaches*, here
+# one. It is not the best within the budget: the triplet alone would have
+# fitted, and lost less. The shortfall is always below the largest $d_c$, and
+# for charges it is zero.
+
+# %% tags=["hide-input"]
+import matplotlib.pyplot as plt
+
+space = GradedSpace.new(SU2, {SU2Sector(2 * j): 4 - j for j in range(4)})
+magnitudes = np.concatenate(
+    [np.exp(-0.8 * j - 1.1 * np.arange(4 - j)) for j in range(4)]
+)
+budgets = np.arange(1, space.dim + 1)
+reached = [
+    select(space, magnitudes, as_request(d, None, "abs", False))[0].dense_dim
+    for d in budgets
+]
+assert all(0 <= d - got < 7 for d, got in zip(budgets, reached))
+fig, ax = plt.subplots(figsize=(6, 2.8), layout="constrained")
+ax.plot(budgets, budgets, color="lightgray")
+ax.step(budgets, reached, where="post")
+ax.set(xlabel="max_bond", ylabel="dense dimension kept")
+plt.show()
+
+# %% [markdown]
+# ## Exercises
+#
+# 1. Which `cutoff` and mode bound the *relative error* of the truncated
+#    tensor by $10^{-1}$?
+
+# %% tags=["hide-cell"]
+# The discarded weight is the squared error, so: "rsum2" with 1e-2.
+selection, _ = select(
+    space, magnitudes, as_request(None, 1e-2, "rsum2", False)
+)
+total = sum(
+    SU2.qdim(c) * x**2 for x, c, _ in selection.kept + selection.discarded
+)
+assert 0 < (selection.discarded_weight / total) ** 0.5 < 0.1
+
+# %% [markdown]
+# 2. With values 1 and $10^{-10}$, find the discarded weight by subtraction.
+
+# %% tags=["hide-cell"]
+pair = GradedSpace.new(SU2, {SU2Sector(0): 2})
+selection, _ = select(
+    pair, np.array([1, 1e-10]), as_request(1, None, "abs", False)
+)
+assert (1**2 + 1e-10**2) - 1**2 == 0
+assert np.isclose(selection.discarded_weight, 1e-20, atol=0)

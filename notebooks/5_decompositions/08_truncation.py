@@ -1,0 +1,312 @@
+# %% [markdown]
+# # Truncated decompositions
+#
+# Now we join the two halves: factorize every block, let the
+# [keep rule](07_keep_rule.py) choose the ranks, and pack only what survives.
+#
+# These functions differ in kind from the others. The *shape* of their result
+# depends on the numbers, and JAX must know shapes before it sees numbers. So
+# the decision and its use are available apart: `select_bond` decides, outside
+# any trace, and `svd(t, bond=...)` applies the decision, anywhere.
+
+# %% tags=["export"] module="tenet.ops.linalg.truncation"
+"""Decompositions whose bond is chosen from the values."""
+
+from __future__ import annotations
+
+from typing import TypeVar, cast
+
+import numpy as np
+
+from tenet.dense.backend import backend_of
+from tenet.dense.numpy_backend import (
+    eigh_blocks,
+    join_eigh,
+    join_svd,
+    svd_blocks,
+)
+from tenet.dense.packing import Matrix
+from tenet.errors import StructureChangingError
+from tenet.ops.linalg.hermitian import lower_hermitian
+from tenet.ops.linalg.keep_rule import Request, as_request
+from tenet.ops.linalg.lowering import Axes, around, full_ranks, lower
+from tenet.ops.linalg.selection import BondSelection, select
+from tenet.structure.layout import Structure
+from tenet.structure.spaces import GradedSpace
+from tenet.tensor import SymmetricTensor, check_tensor, wrap, wrap_diagonal
+
+
+def on_host(
+    t: SymmetricTensor, name: str, exact: str = "svd"
+) -> SymmetricTensor:
+    """The tensor on NumPy, where shapes may depend on values."""
+    check_tensor(t)
+    backend = backend_of(data := t.data)
+    if backend.is_traced(data):
+        raise StructureChangingError(
+            f"{name} chooses the bond from the tensor's values, so it cannot "
+            "run under jax.jit, grad or vmap. Decide outside, apply inside:\n"
+            "    bond = linalg.select_bond(t0, axes, max_bond=...).bond\n"
+            f"    linalg.{exact}(t, axes, bond=bond)"
+        )
+    return t if backend.name == "numpy" else t.to_backend("numpy")
+
+
+Factors = TypeVar("Factors", bound=tuple[SymmetricTensor, ...])
+
+
+def like(t: SymmetricTensor, factors: Factors) -> Factors:
+    """The factors, back on the backend of `t`."""
+    if (name := t.backend) == "numpy":
+        return factors
+    return cast("Factors", tuple(x.to_backend(name) for x in factors))
+
+
+def decide(
+    structure: Structure, values: list[Matrix], request: Request
+) -> tuple[BondSelection, tuple[int, ...]]:
+    space = GradedSpace(structure.labels, full_ranks(structure))
+    return select(space, abs(np.concatenate(values)), request)
+
+
+# %% [markdown]
+# `select_bond` and `svd_truncated` run the very same factorization. A cheaper
+# one without vectors would differ in the last bit, and on a tie that bit
+# decides the bond.
+
+
+# %% tags=["export"]
+def select_bond(
+    t: SymmetricTensor,
+    axes: Axes = None,
+    *,
+    max_bond: int | None = None,
+    cutoff: float | None = None,
+    cutoff_mode: str = "rsum2",
+    renorm: bool = False,
+) -> BondSelection:
+    """The decision that `svd_truncated` makes, for the same arguments.
+
+    ``svd(t, axes, bond=selection.bond)`` applies it, also under JAX.
+    """
+    request = as_request(max_bond, cutoff, cutoff_mode, renorm)
+    _, structure, data = lower(on_host(t, "select_bond"), axes)
+    factors = svd_blocks(data, structure.packing)
+    return decide(structure, [s for _, s, _ in factors], request)[0]
+
+
+def svd_truncated(
+    t: SymmetricTensor,
+    axes: Axes = None,
+    *,
+    max_bond: int | None = None,
+    cutoff: float | None = None,
+    cutoff_mode: str = "rsum2",
+    renorm: bool = False,
+) -> tuple[SymmetricTensor, SymmetricTensor, SymmetricTensor]:
+    """``U, S, Vh`` as from `svd`, keeping the largest values of all sectors.
+
+    Parameters
+    ----------
+    t : SymmetricTensor
+    axes : (left, right), optional
+    max_bond : int, optional
+        A bound on the *dense* dimension of the bond. Multiplets stay whole,
+        so it may be undershot by less than the largest qdim.
+    cutoff : float, optional
+        At least one of `max_bond` and `cutoff` is needed.
+    cutoff_mode : {"abs", "rel", "sum2", "rsum2", "sum1", "rsum1"}
+        "abs" keeps values above `cutoff`, and "rel" above that share of the
+        largest. "sum2" drops the longest tail whose qdim-weighted squares
+        sum to less than `cutoff`, and "rsum2" to less than that share of
+        the total; "sum1" and "rsum1" do so without squaring.
+    renorm : bool
+        Scale S so that the norm is that of `t`.
+
+    Raises
+    ------
+    ValueError
+        If nothing would be kept.
+    StructureChangingError
+        Under a JAX trace; see `select_bond`.
+
+    Examples
+    --------
+    >>> v = GradedSpace.new(U1, {0: 1, 1: 1})
+    >>> t = tenet.from_dense([[3, 0], [0, 4]], [Leg(v, OUT), Leg(v, IN)])
+    >>> u, s, vh = tenet.linalg.svd_truncated(t, max_bond=1, renorm=True)
+    >>> s.legs[0].space, s.data
+    (GradedSpace(U1, {1: 1}), array([5.]))
+    """
+    request = as_request(max_bond, cutoff, cutoff_mode, renorm)
+    _, structure, data = lower(on_host(t, "svd_truncated"), axes)
+    factors = svd_blocks(data, structure.packing)
+    selection, ranks = decide(structure, [s for _, s, _ in factors], request)
+    left, middle, right, _ = around(structure, selection.bond, ranks)
+    u, s, vh = join_svd(factors, ranks)
+    s = s * selection.scale if renorm else s
+    result = wrap(left, u), wrap_diagonal(middle, s), wrap(right, vh)
+    return like(t, result)
+
+
+# %% [markdown]
+# The test of a truncation is the dense SVD. At the rank that we reach, our
+# error must be the smallest possible, although the dense SVD is free to break
+# the symmetry and we are not.
+
+# %%
+from tenet import IN, OUT, Leg, adjoint, allclose, from_matrices, norm
+from tenet.ops.linalg.singular import svd
+from tenet.symmetry import SU2, U1, SU2Sector
+
+v = GradedSpace.new(SU2, {SU2Sector(0): 4, SU2Sector(2): 4, SU2Sector(4): 2})
+spin = GradedSpace.new(SU2, {SU2Sector(1): 1})
+t = SymmetricTensor.random(
+    [Leg(v, OUT), Leg(spin, OUT), Leg(v, IN), Leg(spin, IN)], 3
+)
+dense = np.linalg.svd(t.to_dense().reshape(52, 52), compute_uv=False)
+best = np.sqrt(np.cumsum(dense[::-1] ** 2))[::-1]
+
+ranks, errors = [], []
+for max_bond in range(6, 48):
+    u, s, vh = svd_truncated(t, max_bond=max_bond)
+    ranks.append(s.shape[0])
+    errors.append(norm(t - u @ s @ vh))
+assert np.allclose(errors, best[ranks])
+
+selection = select_bond(t, max_bond=47)
+assert svd(t, bond=selection.bond) == (u, s, vh)
+assert np.isclose(selection.discarded_weight, errors[-1] ** 2)
+
+# %% tags=["hide-input"]
+import matplotlib.pyplot as plt
+
+fig, ax = plt.subplots(figsize=(6, 2.8), layout="constrained")
+ax.plot(best, color="lightgray", lw=4, label="dense SVD")
+ax.plot(ranks, errors, "o", label="svd_truncated")
+ax.set(xlabel="dense rank", ylabel="error")
+ax.legend()
+plt.show()
+
+# %% [markdown]
+# ## Keeping the signs
+#
+# The singular values of a Hermitian map are the magnitudes of its
+# eigenvalues. An SVD hides the signs in $U$ and $V$, which then differ. To
+# truncate a corner matrix or an indefinite operator with *one* isometry, rank
+# by $|w|$ and keep $w$.
+
+
+# %% tags=["export"]
+def eigh_truncated(
+    t: SymmetricTensor,
+    axes: Axes = None,
+    *,
+    max_bond: int | None = None,
+    cutoff: float | None = None,
+    cutoff_mode: str = "rsum2",
+    renorm: bool = False,
+    check: bool = True,
+) -> tuple[SymmetricTensor, SymmetricTensor]:
+    """``W, V`` as from `eigh`, keeping the eigenvalues of largest magnitude.
+
+    The bounds are those of `svd_truncated`, applied to ``abs(w)``. W keeps
+    the signs, and descends in magnitude within each sector.
+
+    Examples
+    --------
+    >>> v = GradedSpace.new(U1, {0: 1, 1: 1})
+    >>> h = tenet.from_dense([[3, 0], [0, -4]], [Leg(v, OUT), Leg(v, IN)])
+    >>> tenet.linalg.eigh_truncated(h, max_bond=1)[0].data
+    array([-4.])
+    """
+    name = "eigh_truncated"
+    request = as_request(max_bond, cutoff, cutoff_mode, renorm, "eigh")
+    _, structure, data = lower_hermitian(
+        on_host(t, name, "eigh"), axes, check, name
+    )
+    factors = eigh_blocks(data, structure.packing)
+    selection, ranks = decide(structure, [w for w, _ in factors], request)
+    frame = around(structure, selection.bond, ranks)
+    w, v = join_eigh(factors, ranks)
+    w = w * selection.scale if renorm else w
+    return like(t, (wrap_diagonal(frame.middle, w), wrap(frame.left, v)))
+
+
+# %%
+h = t + adjoint(t)
+w, vectors = eigh_truncated(h, max_bond=20)
+u, s, vh = svd_truncated(h, max_bond=20)
+assert w.data.min() < 0 and np.allclose(abs(w.data), s.data)
+assert allclose(vectors @ w @ adjoint(vectors), u @ s @ vh)
+
+# %% [markdown]
+# ## Exercises
+#
+# 1. Truncate `t` to a dense bond of 20 so that its norm does not change.
+
+# %% tags=["hide-cell"]
+u, s, vh = svd_truncated(t, max_bond=20, renorm=True)
+assert np.isclose(norm(u @ s @ vh), norm(t))
+
+# %% [markdown]
+# 2. A whole sector can vanish from the bond. Does `t - U @ S @ Vh` still work?
+
+# %% tags=["hide-cell"]
+pair = GradedSpace.new(U1, {0: 1, 1: 1})
+lopsided = from_matrices(
+    [Leg(pair, OUT), Leg(pair, IN)], {0: [[1]], 1: [[1e-14]]}
+)
+u, s, vh = svd_truncated(lopsided, cutoff=1e-10)
+# Yes: the outer legs are unchanged, and the product is zero in that sector.
+assert s.legs[0].space == GradedSpace.new(U1, {0: 1})
+assert norm(lopsided - u @ s @ vh) == 1e-14
+
+# %% [markdown]
+# ## As methods
+#
+# `t.as_map()` offers every function of `tenet.linalg` as a method, on the
+# tensor's own partition.
+
+# %% tags=["export"] module="tenet.ops.linalg.map_view"
+"""The functions of tenet.linalg as methods of a tensor."""
+
+import functools
+import inspect
+from typing import Any
+
+import tenet
+
+
+class MapView:
+    """A tensor seen as a map; ``view.f(...)`` is ``tenet.linalg.f(t, ...)``.
+
+    Examples
+    --------
+    >>> u, s, vh = tenet.identity(GradedSpace.new(U1, {0: 2})).as_map().svd()
+    >>> s.shape
+    (2, 2)
+    """
+
+    def __init__(self, tensor: SymmetricTensor) -> None:
+        self.tensor = tensor
+        self.codomain, self.domain = tensor.codomain, tensor.domain
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in tenet.linalg.__all__:
+            raise AttributeError(f"tenet.linalg has no function {name!r}")
+        function = getattr(tenet.linalg, name)
+        axes = (None,) if takes_axes(function) else ()
+        return functools.partial(function, self.tensor, *axes)
+
+    def __dir__(self) -> list[str]:
+        return [*vars(self), *filter(str.islower, tenet.linalg.__all__)]
+
+
+@functools.cache
+def takes_axes(function: Any) -> bool:
+    return list(inspect.signature(function).parameters)[1:2] == ["axes"]
+
+
+# %%
+assert MapView(t).svd() == svd(t)

@@ -1,0 +1,53 @@
+# Exported from notebooks/2_blocks/01_ground_rules.py
+"""A cache with a budget in bytes."""
+
+from __future__ import annotations
+
+import functools
+from collections import deque
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar, cast
+
+
+class Sized(Protocol):
+    @property
+    def nbytes(self) -> int: ...
+
+
+Builder = TypeVar("Builder", bound=Callable[..., Sized])
+
+# Charged for the key and the Python objects around each result's arrays.
+OVERHEAD = 16_384
+
+
+def cache_bytes(budget: int) -> Callable[[Builder], Builder]:
+    """Remember results until their ``nbytes`` add up to `budget`.
+
+    The oldest go first, and the newest always stays. There is no lock to
+    be caught by a fork: two threads at worst build one result twice.
+    """
+
+    def decorate(build: Builder) -> Builder:
+        results: dict[Any, Sized] = {}
+        ages: deque[tuple[Any, int]] = deque()
+        used = 0
+
+        @functools.wraps(build)
+        def lookup(*key: Any) -> Sized:
+            nonlocal used
+            result = results.get(key)
+            if result is None:
+                result = build(*key)
+                size = result.nbytes + OVERHEAD
+                while ages and used + size > budget:
+                    oldest, freed = ages.popleft()
+                    used -= freed
+                    results.pop(oldest, None)
+                used += size
+                ages.append((key, size))
+                results[key] = result
+            return result
+
+        return cast("Builder", lookup)
+
+    return decorate

@@ -1,0 +1,82 @@
+# Exported from notebooks/2_blocks/07_backend.py
+"""What the rest of tenet asks of an array library."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeAlias, cast
+
+import numpy as np
+
+from tenet.arguments import as_choice
+from tenet.dense.boxes import Plan
+from tenet.dense.packing import Array, Packing
+
+Kernel: TypeAlias = Callable[..., tuple[Array, ...]]
+Ranks: TypeAlias = tuple[int, ...]
+
+
+class Backend(Protocol):
+    """Dense kernels. `flat` is a buffer, and `a` is one matrix."""
+
+    name: str
+    xp: Any  # numpy or jax.numpy
+
+    def is_traced(self, flat: Array) -> bool:
+        """Whether the values are hidden by jit, grad or vmap."""
+
+    def blockwise(
+        self,
+        kernel: Kernel,
+        flats: tuple[Array, ...],
+        packings: tuple[Packing, ...],
+        *options: Any,
+    ) -> Sequence[Array]:
+        """Buffers of ``kernel(backend, *matrices, *options)``."""
+
+    def svd(
+        self, flat: Array, packing: Packing, ranks: Ranks | None
+    ) -> Sequence[Array]:
+        """Buffers of u, s and vh, for the largest `ranks` values.
+
+        On NumPy `s` holds values; on JAX, diagonal matrices.
+        """
+
+    def eigh(
+        self, flat: Array, packing: Packing, ranks: Ranks | None
+    ) -> Sequence[Array]:
+        """Buffers of w and v: all, or the `ranks` of largest magnitude."""
+
+    def matmul(self, a: Array, b: Array, packings: Sequence[Packing]) -> Array:
+        """Products; `packings` describe `a`, `b` and the result."""
+
+    def adjoint(self, flat: Array, packing: Packing) -> Array: ...
+    def expm(self, flat: Array, packing: Packing) -> Array: ...
+    def move(self, flat: Array, plan: Plan) -> Array: ...
+    def norm(self, flat: Array) -> Array: ...
+    def qr(self, a: Array, complete: bool = False) -> tuple[Array, Array]: ...
+    def polar(self, a: Array) -> tuple[Array, Array]: ...
+
+
+BACKENDS: dict[str, Backend] = {}
+
+
+def get_backend(name: str) -> Backend:
+    """The backend called "numpy" or "jax", imported on first use."""
+    as_choice(name, "the backend", ("numpy", "jax"))
+    if name not in BACKENDS:
+        module = importlib.import_module(f"tenet.dense.{name}_backend")
+        BACKENDS[name] = cast("Backend", module.BACKEND)
+    return BACKENDS[name]
+
+
+def backend_of(*flats: Array) -> Backend:
+    """The backend for these buffers: JAX if any of them is JAX's."""
+    name = "numpy"
+    for flat in flats:
+        if type(flat) is not np.ndarray:
+            name = "jax"
+        if flat.ndim != 1:
+            raise ValueError("this is a batch of tensors; use it in jax.vmap")
+    return BACKENDS.get(name) or get_backend(name)

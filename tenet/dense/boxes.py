@@ -1,0 +1,182 @@
+# Exported from notebooks/2_blocks/06_boxes.py
+"""Linear maps that copy and mix strided boxes between flat buffers."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from tenet import limits
+from tenet.dense.packing import Indices, Matrix, ragged
+
+
+class Boxes(NamedTuple):
+    """Boxes in a buffer of `size` entries, one per row of each table."""
+
+    size: int
+    offsets: Indices
+    dims: Indices
+    strides: Indices
+
+    def views(self, flat: Matrix) -> list[Matrix]:
+        dtype, step = flat.dtype, flat.itemsize
+        tables = self.dims, self.offsets * step, self.strides * step
+        return [
+            np.ndarray(dims, dtype, flat, offset, strides)
+            for dims, offset, strides in zip(*(t.tolist() for t in tables))
+        ]
+
+    @property
+    def nbytes(self) -> int:
+        return self.offsets.nbytes + 2 * self.dims.nbytes
+
+
+class Mixing:
+    """``target[targets[i]] += weights[i] * source[sources[i]]``."""
+
+    def __init__(
+        self, sources: Indices, targets: Indices, weights: Matrix
+    ) -> None:
+        if not weights.imag.any():
+            weights = weights.real
+        self.sources, self.targets, self.weights = sources, targets, weights
+        self.unweighted = bool((weights == 1).all())
+        self.one_to_one = all(
+            np.bincount(ends).max(initial=0) <= 1
+            for ends in (sources, targets)
+        )
+        self.nbytes = 2 * (2 * sources.nbytes + weights.nbytes)
+
+    @functools.cached_property
+    def groups(self) -> list[tuple[list[int], list[int], Matrix]]:
+        """Sources, targets and the matrix between them, by component."""
+        shift = self.sources.max() + 1
+        ends = self.sources, self.targets + shift
+        size = ends[1].max() + 1
+        graph = scipy.sparse.csr_array(
+            (np.ones(len(ends[0])), ends), (size,) * 2
+        )
+        _, labels = scipy.sparse.csgraph.connected_components(graph, False)
+        order = labels[self.sources].argsort()
+        cuts = np.flatnonzero(np.diff(labels[self.sources[order]])) + 1
+        groups = []
+        for links in np.split(order, cuts):
+            sources, cols = np.unique(self.sources[links], return_inverse=True)
+            targets, rows = np.unique(self.targets[links], return_inverse=True)
+            matrix = np.zeros((len(targets), len(sources)), self.weights.dtype)
+            matrix[rows, cols] = self.weights[links]
+            groups.append((sources.tolist(), targets.tolist(), matrix))
+        return groups
+
+    def result_type(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
+        """The data keep their precision, but may become complex."""
+        if self.weights.dtype.kind == "c":
+            return np.promote_types(dtype, np.complex64)
+        return dtype
+
+
+ENTRIES_PER_LOOP = 600  # a table moves this many while Python loops once
+LARGEST_TABLE = 2**22
+
+
+class Table(NamedTuple):
+    """``out[targets] += weights * flat[sources]``, entry by entry.
+
+    `targets` is None when it is every position in order, and `weights`
+    when all are 1.
+    """
+
+    sources: Indices
+    targets: Indices | None
+    weights: Matrix | None
+
+
+class Plan:
+    """A mixing between two sets of boxes, ready to be applied."""
+
+    def __init__(self, source: Boxes, target: Boxes, mixing: Mixing) -> None:
+        self.source, self.target, self.mixing = source, target, mixing
+        self.dims = source.dims.take(mixing.sources, 0)
+        self.entries = int(np.add.reduce(np.multiply.reduce(self.dims, 1)))
+        loops = max(len(source.offsets), len(target.offsets))
+        self.small = self.entries <= min(
+            ENTRIES_PER_LOOP * loops, max(LARGEST_TABLE, 8 * loops)
+        )
+        self.nbytes = source.nbytes + target.nbytes + mixing.nbytes
+        self.nbytes += 24 * self.entries if self.small else 600 * loops
+
+    def make_table(self) -> Table:
+        limits.check_limit(3 * self.entries, "MAX_ENTRIES", "table entries")
+        source, target, mixing = self.source, self.target, self.mixing
+        here = source.offsets[mixing.sources]
+        there = target.offsets[mixing.targets]
+        here_strides = source.strides.take(mixing.sources, 0).T
+        there_strides = target.strides.take(mixing.targets, 0).T
+        link = np.arange(len(here))
+        widest = np.maximum.reduce(self.dims, 0, initial=1).tolist()
+        for axis, width in enumerate(widest):
+            if width > 1:
+                outer, index = ragged(self.dims[:, axis][link])
+                link = link[outer]
+                here = here[outer] + index * here_strides[axis][link]
+                there = there[outer] + index * there_strides[axis][link]
+        weights = None if mixing.unweighted else mixing.weights[link]
+        if not (mixing.one_to_one and self.entries == target.size):
+            return Table(here, there, weights)
+        order = np.empty_like(there)
+        order[there] = np.arange(target.size)
+        return Table(
+            here[order], None, weights if weights is None else weights[order]
+        )
+
+    @functools.cached_property
+    def table(self) -> Table:
+        return self.make_table()
+
+
+def move_by_table(flat: Matrix, plan: Plan) -> Matrix:
+    sources, targets, weights = plan.table
+    moved = flat.take(sources)
+    if weights is not None:
+        dtype = plan.mixing.result_type(flat.dtype)
+        moved = np.multiply(moved, weights, dtype=dtype)
+    if targets is None:
+        return moved
+    result = np.zeros(plan.target.size, moved.dtype)
+    np.add.at(result, targets, moved)
+    return result
+
+
+def move_by_views(flat: Matrix, plan: Plan) -> Matrix:
+    mixing = plan.mixing
+    result = np.zeros(plan.target.size, mixing.result_type(flat.dtype))
+    here, there = plan.source.views(flat), plan.target.views(result)
+
+    def mix(sources: list[int], targets: list[int], matrix: Matrix) -> None:
+        stack = np.array([here[source] for source in sources])
+        mixed = matrix.astype(result.dtype) @ stack.reshape(len(sources), -1)
+        for target, row in zip(targets, mixed):
+            there[target][...] = row.reshape(stack.shape[1:])
+
+    def copy(source: int, target: int, weight: complex) -> None:
+        if weight == 1:
+            there[target][...] = here[source]
+        else:
+            np.multiply(here[source], weight, out=there[target])
+
+    if mixing.one_to_one:
+        links = mixing.sources, mixing.targets, mixing.weights
+        for link in zip(*(column.tolist() for column in links)):
+            copy(*link)
+    else:
+        for group in mixing.groups:
+            mix(*group)
+    return result
+
+
+def move(flat: Matrix, plan: Plan) -> Matrix:
+    """Apply a plan to a contiguous buffer."""
+    return (move_by_table if plan.small else move_by_views)(flat, plan)

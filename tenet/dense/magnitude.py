@@ -1,0 +1,54 @@
+# Exported from notebooks/2_blocks/02_packing.py
+"""Sizes of arrays, without overflow or underflow."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tenet.dense.packing import (
+    Matrix,
+)
+
+# BLAS wakes its threads for a longer dot product. They then spin for
+# milliseconds, on the cores that the next factorization needs.
+SHORT = 10_000
+
+
+def sum_of_squares(flat: Matrix) -> Any:
+    """The squared norm of a contiguous vector; it may overflow."""
+    if flat.size < SHORT:
+        return np.vdot(flat, flat).real
+    parts = flat.view(flat.real.dtype)
+    whole = parts.size - parts.size % 4096
+    rows, rest = parts[:whole].reshape(-1, 4096), parts[whole:]
+    with np.errstate(all="ignore"):
+        return np.vecdot(rows, rows).sum() + np.vdot(rest, rest)
+
+
+def all_finite(flat: Matrix) -> bool:
+    """Whether a contiguous vector is free of NaN and infinity."""
+    return math.isfinite(sum_of_squares(flat)) or bool(np.isfinite(flat).all())
+
+
+def rescaled(array: Matrix, exponent: int) -> Matrix:
+    """``array * 2**exponent``, even where that power is out of range."""
+    half = exponent // 2
+    return array * 2.0**half * 2.0 ** (exponent - half)
+
+
+def exponent_of(array: Matrix) -> int:
+    """The power of two just above the largest magnitude."""
+    return math.frexp(np.abs(array).max(initial=0))[1]
+
+
+def vector_norm(flat: Matrix) -> Any:
+    """The 2-norm of a contiguous vector, at any scale."""
+    squares = sum_of_squares(flat)
+    if 1e-25 < squares < 1e35:
+        return np.sqrt(squares)
+    exponent = exponent_of(flat)
+    squares = sum_of_squares(rescaled(flat, -exponent))
+    return np.ldexp(np.sqrt(squares), exponent)

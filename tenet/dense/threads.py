@@ -1,0 +1,152 @@
+# Exported from notebooks/2_blocks/03_threads.py
+"""Run independent kernels on several cores."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Sequence
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+import scipy.linalg
+from threadpoolctl import ThreadpoolController
+
+Result = TypeVar("Result")
+
+
+@functools.cache
+def blas_libraries() -> list[Any]:
+    scipy.linalg.get_blas_funcs("gemm")  # SciPy brings a BLAS of its own
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+class Cores:
+    """Worker threads, and the BLAS setting that they displace."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.borrowers: set[object] = set()
+        self.setting: list[int] = []
+        self.tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self.workers = 0
+
+    def budget(self) -> int:
+        """How many threads the user allows."""
+        setting = self.setting or [
+            library.get_num_threads() for library in blas_libraries()
+        ]
+        return min(setting, default=os.cpu_count() or 1)
+
+    def borrow(self, borrower: object, workers: int) -> None:
+        with self.lock:
+            self.borrowers.add(borrower)
+            if not self.setting:
+                self.setting = [b.get_num_threads() for b in blas_libraries()]
+                for library in blas_libraries():
+                    library.set_num_threads(1)
+            while self.workers < workers:
+                threading.Thread(target=self.serve, daemon=True).start()
+                self.workers += 1
+
+    def give_back(self, borrower: object) -> None:
+        with self.lock:
+            self.borrowers.discard(borrower)
+            if not self.borrowers:
+                self.restore()
+
+    def restore(self) -> None:
+        for library, count in zip(blas_libraries(), self.setting):
+            library.set_num_threads(count)
+        self.setting = []
+
+    def serve(self) -> None:
+        while True:
+            self.tasks.get()()
+
+
+cores = Cores()
+
+
+def start_afresh() -> None:
+    """A forked child inherits the bookkeeping but none of the threads."""
+    global cores
+    if cores.setting:
+        cores.restore()
+    cores = Cores()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=start_afresh)
+
+
+def share(
+    kernel: Callable[..., Result],
+    jobs: Sequence[tuple[Any, ...]],
+    costs: Sequence[float],
+    threads: int,
+) -> list[Result]:
+    """``[kernel(*job) for job in jobs]`` on the given number of threads."""
+    waiting = sorted(range(len(jobs)), key=costs.__getitem__)
+    results: list[Any] = [None] * len(jobs)
+    errors: list[Exception] = []
+
+    def work() -> None:
+        while not errors:
+            try:
+                index = waiting.pop()
+            except IndexError:
+                return
+            try:
+                results[index] = kernel(*jobs[index])
+            except Exception as error:
+                errors.append(error)
+
+    def assist(ticket: threading.Lock) -> None:
+        if ticket.acquire(blocking=False):
+            try:
+                work()
+            finally:
+                ticket.release()
+
+    tickets = [threading.Lock() for _ in range(threads - 1)]
+    try:
+        cores.borrow(work, len(tickets))
+        for ticket in tickets:
+            cores.tasks.put(functools.partial(assist, ticket))
+        work()
+        for ticket in tickets:
+            ticket.acquire()
+    finally:
+        waiting.clear()  # after Ctrl-C, helpers start nothing new
+        cores.give_back(work)
+    if errors:
+        raise errors[0]
+    return results
+
+
+# Costs are in multiply-adds of a matrix product, about 20,000 to the
+# microsecond.
+WORTH_A_THREAD = 4_000_000
+WORTH_THREADED_BLAS = 10**10
+
+
+def run_each(
+    kernel: Callable[..., Result],
+    columns: Sequence[Sequence[Any]],
+    total: float,
+    cost: Callable[..., float],
+) -> list[Result]:
+    """``list(map(kernel, *columns))``, on several cores if that pays.
+
+    `total` estimates the whole work. `cost` takes the kernel's arguments,
+    and is proportional to the work of that one job.
+    """
+    if total > WORTH_A_THREAD and (budget := cores.budget()) > 1:
+        costs = list(map(cost, *columns))
+        gain = sum(costs) / max(costs)
+        if gain > (budget / 2 if total > WORTH_THREADED_BLAS else 1) + 0.1:
+            threads = min(budget, int(gain) + 1)
+            return share(kernel, list(zip(*columns)), costs, threads)
+    return list(map(kernel, *columns))

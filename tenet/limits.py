@@ -1,0 +1,17 @@
+# Exported from notebooks/2_blocks/01_ground_rules.py
+"""Sizes past which tenet refuses to start. Assign to raise one."""
+
+from __future__ import annotations
+
+MAX_ENTRIES = 2**33
+MAX_TREES = 2**22
+MAX_LEGS = 64
+
+
+def check_limit(count: float, name: str, what: str) -> None:
+    """Raise if `count` of `what` is more than the limit called `name`."""
+    if count > (limit := globals()[name]):
+        raise ValueError(
+            f"{count:,.0f} {what} are more than the limit of {limit:,} "
+            f"(tenet.limits.{name})"
+        )

@@ -1,0 +1,3 @@
+"""Operations on tensors."""
+
+from tenet.ops import arithmetic as arithmetic

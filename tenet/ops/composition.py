@@ -1,0 +1,90 @@
+# Exported from notebooks/4_tensors/05_algebra.py
+"""Tensors as maps: the adjoint, and composition."""
+
+from __future__ import annotations
+
+import functools
+
+from tenet.dense.backend import backend_of
+from tenet.dense.packing import Packing, scale_columns, scale_rows
+from tenet.structure.layout import Structure, structure_of
+from tenet.structure.spaces import SectorList, sector_list
+from tenet.tensor import (
+    SymmetricTensor,
+    check_tensor,
+    stored,
+    wrap,
+    wrap_diagonal,
+)
+
+
+@functools.lru_cache(maxsize=1024)
+def mirrored(structure: Structure) -> Structure:
+    legs = tuple(leg.mirrored() for leg in structure.legs)
+    return structure_of(structure.provider, legs)
+
+
+def adjoint(t: SymmetricTensor) -> SymmetricTensor:
+    """The Hermitian adjoint: every side flips, and the axes keep their order.
+
+    Examples
+    --------
+    >>> v = GradedSpace.new(U1, {0: 2})
+    >>> [leg.side for leg in tenet.adjoint(tenet.identity(v)).legs]
+    [IN, OUT]
+    """
+    check_tensor(t)
+    structure = mirrored(t.structure)
+    if t._diagonal is not None:
+        return wrap_diagonal(structure, t._diagonal.conj())
+    data = t.data
+    return wrap(structure, backend_of(data).adjoint(data, t.structure.packing))
+
+
+@functools.lru_cache(maxsize=1024)
+def union(*lists: SectorList) -> SectorList:
+    sectors = sorted({c for labels in lists for c in labels.sectors})
+    return sector_list(lists[0].provider, tuple(sectors))
+
+
+def common_packings(*structures: Structure) -> tuple[Packing, ...]:
+    """Packings of several buffers over one list of sectors."""
+    labels = union(*[s.labels for s in structures])
+    return tuple(
+        [
+            s.packing if s.labels is labels else s.packing_over(labels)
+            for s in structures
+        ]
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def composition(
+    a: Structure, b: Structure
+) -> tuple[Structure, tuple[Packing, ...]]:
+    if a.cols.factors != b.rows.factors:
+        raise ValueError(
+            f"`@` joins the domain {a.domain} to the codomain {b.codomain}, "
+            "but their spaces or duals differ"
+        )
+    result = structure_of(a.provider, a.codomain + b.domain)
+    return result, common_packings(a, b, result)
+
+
+def compose(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
+    """``a @ b``: the map `b`, and then the map `a`.
+
+    The domain of `a` must match the codomain of `b`, leg by leg. The result
+    has the codomain of `a` followed by the domain of `b`.
+    """
+    check_tensor(a, b)
+    structure, packings = composition(a.structure, b.structure)
+    left, right = a._diagonal, b._diagonal
+    if left is not None and right is not None:
+        return wrap_diagonal(structure, left * right)
+    backend = backend_of(stored(a), stored(b))
+    if backend.name == "jax" or (left is None and right is None):
+        return wrap(structure, backend.matmul(a.data, b.data, packings))
+    if left is None:
+        return wrap(structure, scale_columns(a.data, packings[0], right))
+    return wrap(structure, scale_rows(b.data, packings[1], left))

@@ -1,0 +1,197 @@
+# Exported from notebooks/4_tensors/04_tensor.py
+"""Tensors from matrices and blocks, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from tenet.arguments import as_dtype
+from tenet.dense.backend import backend_of
+from tenet.dense.packing import Array, Matrix
+from tenet.structure.layout import Structure, as_structure, boxes_of
+from tenet.structure.legs import IN, OUT, Leg
+from tenet.structure.spaces import GradedSpace
+from tenet.structure.trees import FusionTree
+from tenet.symmetry.protocol import Sector
+from tenet.tensor import (
+    SymmetricTensor,
+    as_array,
+    check_tensor,
+    wrap,
+    wrap_diagonal,
+)
+
+
+def to_matrices(t: SymmetricTensor) -> dict[Sector, Array]:
+    """The matrix of each coupled sector, as a read-only view.
+
+    Examples
+    --------
+    >>> one = tenet.identity([Leg(GradedSpace.new(U1, {5: 1}), OUT)])
+    >>> tenet.to_matrices(one)
+    {U1Sector(charge=5): array([[1.]])}
+    """
+    check_tensor(t)
+    structure = t.structure
+    return dict(zip(structure.labels.sectors, structure.packing.split(t.data)))
+
+
+def assemble(
+    what: str, shapes: Mapping[Any, tuple[int, ...]], given: Sequence[Any]
+) -> Array:
+    """Given arrays end to end, in the order of `shapes`; zeros elsewhere."""
+    arrays: dict[Any, Array] = {}
+    for key, values in given:
+        if key not in shapes:
+            raise ValueError(f"these legs have no {what} {key}")
+        if key in arrays:
+            raise ValueError(f"the {what} {key} is given twice")
+        arrays[key] = array = as_array(values)
+        if array.shape != shapes[key]:
+            raise ValueError(
+                f"the {what} {key} has shape {shapes[key]}, not {array.shape}"
+            )
+    flats = {key: array.ravel() for key, array in arrays.items()}
+    xp = backend_of(*flats.values()).xp
+    dtype = np.result_type(*{a.dtype for a in flats.values()} or [float])
+    return xp.concatenate(
+        [np.empty(0, dtype)]
+        + [
+            flats[key] if key in flats else np.zeros(shape, dtype).ravel()
+            for key, shape in shapes.items()
+        ]
+    )
+
+
+def items_of(mapping: Any, keys: str) -> Any:
+    if not isinstance(mapping, Mapping):
+        kind = type(mapping).__name__
+        raise TypeError(f"expected a dict from {keys} to arrays, not a {kind}")
+    return mapping.items()
+
+
+def from_matrices(
+    structure: Structure | Iterable[Leg], matrices: Mapping[Any, ArrayLike]
+) -> SymmetricTensor:
+    """A tensor from copies of its coupled-sector matrices.
+
+    Sectors that are not given are zero.
+
+    Examples
+    --------
+    >>> v = GradedSpace.new(U1, {0: 1, 1: 1})
+    >>> tenet.from_matrices([Leg(v, OUT), Leg(v, IN)], {1: [[7]]}).to_dense()
+    array([[0., 0.],
+           [0., 7.]])
+    """
+    structure = as_structure(structure)
+    shapes = dict(zip(structure.labels.sectors, structure.packing.shapes))
+    coerce = structure.provider.coerce
+    given = [(coerce(c), m) for c, m in items_of(matrices, "sectors")]
+    return wrap(structure, assemble("coupled sector", shapes, given))
+
+
+def identity(
+    legs: Iterable[Leg | GradedSpace] | Leg | GradedSpace,
+    dtype: DTypeLike = float,
+) -> SymmetricTensor:
+    """The identity map, with the legs as ``OUT`` and then as ``IN``.
+
+    Each leg keeps its space and its `dual`; a bare space is not dual.
+
+    Examples
+    --------
+    >>> tenet.identity(GradedSpace.new(SU2, {SU2Sector(1): 1})).to_dense()
+    array([[1., 0.],
+           [0., 1.]])
+    """
+    given = [legs] if isinstance(legs, Leg | GradedSpace) else list(legs)
+    factors = [x[::2] if isinstance(x, Leg) else (x, False) for x in given]
+    structure = as_structure(
+        [
+            Leg(space, side, dual)
+            for side in (OUT, IN)
+            for space, dual in factors
+        ]
+    )
+    ones = np.ones(sum(structure.rows.totals), as_dtype(dtype))
+    return wrap_diagonal(structure, ones)
+
+
+def block_positions(structure: Structure) -> dict[Any, Matrix]:
+    """For each pair of trees, where its block's entries are stored."""
+    rows, cols = structure.rows.forest.trees, structure.cols.forest.trees
+    pairs, order = (
+        structure.pairs,
+        np.argsort(structure.out_axes + structure.in_axes),
+    )
+    views = boxes_of(structure).views(np.arange(structure.packing.size))
+    return {
+        (rows[f], cols[g]): view.transpose(order)
+        for f, g, view in zip(pairs.row.tolist(), pairs.col.tolist(), views)
+    }
+
+
+def to_blocks(
+    t: SymmetricTensor,
+) -> dict[tuple[FusionTree, FusionTree], Array]:
+    """Copies of the blocks, by ``(out tree, in tree)``.
+
+    A block has one axis per leg, over the copies of that leg's sector.
+    """
+    check_tensor(t)
+    data, places = t.data, block_positions(t.structure)
+    return {trees: data[where] for trees, where in places.items()}
+
+
+def from_blocks(
+    legs: Structure | Iterable[Leg], blocks: Mapping[Any, ArrayLike]
+) -> SymmetricTensor:
+    """A tensor from copies of its blocks; those not given are zero.
+
+    A key is a pair of `FusionTree`, as from `to_blocks`. It may instead be
+    one sector of each leg's space, if only one block has those.
+
+    Examples
+    --------
+    >>> v = GradedSpace.new(U1, {0: 1, 1: 1})
+    >>> legs = [Leg(v, OUT), Leg(v, OUT), Leg(v, IN)]
+    >>> tenet.from_blocks(legs, {(0, 1, 1): [[[3]]]}).to_dense()[0, 1, 1]
+    np.float64(3.0)
+    """
+    structure = as_structure(legs)
+    places = block_positions(structure)
+    order = np.argsort(structure.out_axes + structure.in_axes)
+    labels = [leg.space.labels.sectors for leg in structure.legs]
+    named: dict[Any, list[Any]] = {}
+    for trees, choices in zip(
+        places, structure.pairs.choices[:, order].tolist()
+    ):
+        sectors = tuple(leg[i] for leg, i in zip(labels, choices))
+        named.setdefault(sectors, []).append(trees)
+
+    def trees_of(key: Any) -> Any:
+        if not isinstance(key, tuple) or not key:
+            raise TypeError(f"a block is named by a tuple, not by {key!r}")
+        if isinstance(key[0], FusionTree):
+            return tuple(
+                tree._replace(vertices=tree[3] * any(tree[3])) for tree in key
+            )
+        first, *others = named.get(
+            tuple(map(structure.provider.coerce, key)), [key]
+        )
+        if others:
+            raise ValueError(
+                f"{1 + len(others)} blocks have the sectors {key}; name one "
+                "by its pair of fusion trees, as `to_blocks` does"
+            )
+        return first
+
+    given = [(trees_of(key), x) for key, x in items_of(blocks, "trees")]
+    shapes = {trees: where.shape for trees, where in places.items()}
+    where = np.concatenate([np.empty(0, int), *places.values()], axis=None)
+    return wrap(structure, assemble("block", shapes, given)[where.argsort()])

@@ -1,0 +1,53 @@
+# Exported from notebooks/5_decompositions/02_svd.py
+"""The singular value decomposition, on a bond that is fixed in advance."""
+
+from __future__ import annotations
+
+from tenet.ops.linalg.lowering import Axes, as_bond, frame_of, lower
+from tenet.structure.spaces import GradedSpace
+from tenet.tensor import SymmetricTensor, wrap, wrap_diagonal
+
+
+def svd(
+    t: SymmetricTensor, axes: Axes = None, *, bond: GradedSpace | None = None
+) -> tuple[SymmetricTensor, SymmetricTensor, SymmetricTensor]:
+    """``repartition(t, *axes) = U @ S @ Vh``, with isometric U and Vh.
+
+    Parameters
+    ----------
+    t : SymmetricTensor
+    axes : (left, right), optional
+        The axes that go to U and to Vh; by default the codomain and domain.
+    bond : GradedSpace, optional
+        Keep only the largest ``bond.degeneracy(c)`` values in each sector,
+        which gives the best approximation of those ranks. To choose a bond
+        from the values, see `select_bond` and `svd_truncated`.
+
+    Returns
+    -------
+    U : SymmetricTensor
+        The left legs, then the bond (``IN``).
+    S : SymmetricTensor
+        Real and diagonal, descending within each sector.
+    Vh : SymmetricTensor
+        The bond (``OUT``), then the right legs.
+
+    Raises
+    ------
+    ValueError
+        For NaN or Inf, or a `bond` that is larger than the full one.
+    CapabilityError
+        If the partition makes anyons cross.
+
+    Examples
+    --------
+    >>> v = GradedSpace.new(U1, {0: 2, 1: 1})
+    >>> t = SymmetricTensor.random([Leg(v, OUT), Leg(v, IN)], seed=0)
+    >>> u, s, vh = tenet.linalg.svd(t)
+    >>> tenet.allclose(u @ s @ vh, t)
+    True
+    """
+    backend, structure, data = lower(t, axes)
+    left, middle, right, ranks = frame_of(structure, as_bond(bond))
+    u, s, vh = backend.svd(data, structure.packing, ranks)
+    return wrap(left, u), wrap_diagonal(middle, s), wrap(right, vh)

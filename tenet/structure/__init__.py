@@ -1,0 +1,1 @@
+"""Spaces, legs, fusion trees and layouts: a tensor without its numbers."""

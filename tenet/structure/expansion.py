@@ -1,0 +1,115 @@
+# Exported from notebooks/4_tensors/06_dense.py
+"""The plan that expands blocks into a dense array."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from tenet import limits
+from tenet.cache import cache_bytes
+from tenet.dense.boxes import Boxes, Mixing, Plan
+from tenet.dense.packing import Indices, Matrix
+from tenet.structure.layout import Structure, boxes_of, pairs_of
+from tenet.structure.tables import distinct
+from tenet.structure.trees import Forest
+from tenet.symmetry.protocol import Sector
+
+
+def isometry_of(forest: Forest, index: int) -> Matrix:
+    """One tree as an array: an axis per leg, then the coupled sector."""
+    provider, tree = forest.provider, forest.trees[index]
+    x, total = np.ones(1), provider.unit
+    for leg, b in enumerate(tree.uncoupled):
+        c = forest.names[forest.lines[index, leg]]
+        vertex = provider.clebsch_gordan(total, b, c)
+        vertex = vertex[..., forest.vertices[index, leg]]
+        if forest.legs[leg][1]:
+            cup = provider.clebsch_gordan(provider.dual(b), b, provider.unit)
+            vertex = math.sqrt(len(cup)) * cup[:, :, 0, 0].conj() @ vertex
+        x, total = np.tensordot(x, vertex, 1), c
+    return x
+
+
+def nonzeros(forest: Forest, c: Sector) -> tuple[Indices, Indices, Any]:
+    """The trees that end in `c`, as one sparse matrix.
+
+    Returns each row's tree (counted within `c`) and its state on each leg.
+    """
+    place = forest.coupled.position[c]
+    states, rows = [], []
+    for tree in range(forest.counts[place]):
+        x = isometry_of(forest, forest.starts[place] + tree)
+        used = np.abs(x).max(axis=-1) > 1e-15
+        states.append(np.argwhere(used))
+        rows.append(scipy.sparse.csr_array(x[used]))
+    trees = np.arange(len(states)).repeat([len(each) for each in states])
+    return trees, np.concatenate(states), scipy.sparse.vstack(rows)
+
+
+class Expansion(NamedTuple):
+    """Blocks mixed into dense boxes, and each box's sectors and states."""
+
+    mixing: Mixing
+    choices: Indices
+    states: Indices
+
+    @property
+    def nbytes(self) -> int:
+        return self.mixing.nbytes + 2 * self.choices.nbytes
+
+
+@cache_bytes(2**27)
+def expansion_of(rows: Forest, cols: Forest) -> Expansion:
+    pairs = pairs_of(rows, cols)
+    blocks = np.arange(len(pairs.sector))
+    if rows.provider.abelian or not blocks.size:
+        mixing = Mixing(blocks, blocks, np.ones(len(blocks)))
+        return Expansion(mixing, pairs.choices, 0 * pairs.choices)
+    links = []
+    for first in np.flatnonzero(np.diff(pairs.sector, prepend=-1)):
+        c = rows.trees[pairs.row[first]].coupled
+        (f, above, x), (g, below, y) = nonzeros(rows, c), nonzeros(cols, c)
+        product = (x @ y.conj().T).tocoo()
+        i, j = product.coords
+        width = cols.counts[cols.coupled.position[c]]
+        states = np.hstack([above[i], below[j]])
+        links.append((first + f[i] * width + g[j], states, product.data))
+    sources, states, weights = map(np.concatenate, zip(*links))
+    boxes, targets = distinct(np.hstack([pairs.choices[sources], states]))
+    return Expansion(Mixing(sources, targets, weights), *np.hsplit(boxes, 2))
+
+
+def dense_shape(structure: Structure) -> tuple[int, ...]:
+    provider = structure.provider
+    provider.clebsch_gordan(*[provider.unit] * 3)  # anyons are refused here
+    shape = tuple(int(leg.space.dim) for leg in structure.legs)
+    limits.check_limit(math.prod(shape), "MAX_ENTRIES", "dense entries")
+    return shape
+
+
+@cache_bytes(2**27)
+def dense_plan(structure: Structure, backwards: bool) -> Plan:
+    """From the buffer to the flat dense array, or the adjoint of that."""
+    shape = dense_shape(structure)
+    mixing, choices, states = expansion_of(
+        structure.rows.forest, structure.cols.forest
+    )
+    offsets = np.zeros(len(choices), np.intp)
+    dims, strides = np.empty_like(choices), np.empty_like(choices)
+    for column, axis in enumerate(structure.out_axes + structure.in_axes):
+        space, step = structure.legs[axis].space, math.prod(shape[axis + 1 :])
+        m, d = np.array([space.degeneracies, space.labels.qdims], np.intp)
+        chosen = choices[:, column]
+        offsets += step * (
+            (np.cumsum(m * d) - m * d)[chosen] + states[:, column]
+        )
+        dims[:, column], strides[:, column] = m[chosen], step * d[chosen]
+    dense = Boxes(math.prod(shape), offsets, dims, strides)
+    if backwards:
+        adjoint = Mixing(mixing.targets, mixing.sources, mixing.weights.conj())
+        return Plan(dense, boxes_of(structure), adjoint)
+    return Plan(boxes_of(structure), dense, mixing)

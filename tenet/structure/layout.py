@@ -1,0 +1,208 @@
+# Exported from notebooks/4_tensors/03_layout.py
+"""The layout of a tensor's coupled-sector matrices."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tenet import limits
+from tenet.cache import cache_bytes
+from tenet.dense.boxes import Boxes
+from tenet.dense.packing import Indices, Packing, ragged
+from tenet.structure.legs import OUT, Leg
+from tenet.structure.spaces import GradedSpace, SectorList, sublist
+from tenet.structure.trees import Forest, forest_of
+from tenet.symmetry.protocol import Symmetry
+
+Factors: TypeAlias = tuple[tuple[GradedSpace, bool], ...]  # space, dual
+
+
+class Fused:
+    """The legs of one side, fused: a row (or column) for every state.
+
+    `totals` has the number of rows of each of the forest's coupled sectors.
+    """
+
+    def __init__(self, provider: Symmetry, factors: Factors) -> None:
+        self.factors = factors
+        self.forest = forest = forest_of(
+            provider, tuple([(space.labels, dual) for space, dual in factors])
+        )
+        self.nbytes = 3 * forest.slots.nbytes
+        if len(factors) == 1 and not factors[0][1]:
+            self.totals = factors[0][0].degeneracies
+            return
+        # Sizes are multiplied as floats, which cannot wrap around.
+        sizes = np.multiply.reduce(self.dims, 1, float)
+        totals = np.add.reduceat(sizes, forest.starts).tolist()
+        limits.check_limit(max(totals, default=0), "MAX_ENTRIES", "rows")
+        self.totals = tuple(map(int, totals))
+
+    @functools.cached_property
+    def dims(self) -> Indices:
+        """The degeneracy of each tree on each leg."""
+        counts = [m for space, _ in self.factors for m in space.degeneracies]
+        dims: Indices = np.array(counts, np.intp)[self.forest.slots]
+        return dims
+
+    @functools.cached_property
+    def places(self) -> tuple[Indices, Indices]:
+        """Each tree's first row, and the step in rows along each leg."""
+        dims, forest = self.dims, self.forest
+        sizes = np.multiply.reduce(dims, 1)
+        first = np.add.accumulate(sizes) - sizes
+        first -= first[forest.starts].repeat(forest.counts)
+        return first, sizes[:, None] // np.multiply.accumulate(dims, 1)
+
+    @property
+    def space(self) -> GradedSpace:
+        """The single space that the legs fuse to."""
+        return GradedSpace(self.forest.coupled, self.totals)
+
+    def counts(self, labels: SectorList) -> list[int]:
+        """The number of rows in each given sector, perhaps zero."""
+        totals = (*self.totals, 0)
+        return [totals[i] for i in positions(labels, self.forest.coupled)]
+
+
+@functools.lru_cache(maxsize=4096)
+def positions(wanted: SectorList, among: SectorList) -> list[int]:
+    """Where each wanted sector stands; -1 if nowhere."""
+    return [among.position.get(c, -1) for c in wanted.sectors]
+
+
+fused_of = cache_bytes(2**25)(Fused)
+
+
+@functools.lru_cache(maxsize=4096)
+def shared(first: SectorList, second: SectorList) -> SectorList:
+    return sublist(first, tuple(i >= 0 for i in positions(first, second)))
+
+
+class Pairs:
+    """Every block: its `sector`, `row` tree and `col` tree, as indices."""
+
+    def __init__(self, rows: Forest, cols: Forest) -> None:
+        labels = shared(rows.coupled, cols.coupled)
+        left, right = (positions(labels, f.coupled) for f in (rows, cols))
+        counts = rows.counts[left] * cols.counts[right]
+        limits.check_limit(counts.sum(), "MAX_TREES", "pairs of fusion trees")
+        self.sector, index = ragged(counts)
+        row, col = np.divmod(index, cols.counts[right][self.sector])
+        self.row = row + rows.starts[left][self.sector]
+        self.col = col + cols.starts[right][self.sector]
+        self.choices = np.hstack(
+            [rows.choices[self.row], cols.choices[self.col]]
+        )
+        self.nbytes = 3 * index.nbytes + self.choices.nbytes
+
+
+pairs_of = cache_bytes(2**26)(Pairs)
+
+
+class Structure:
+    """The legs of a tensor, and the layout that follows from them.
+
+    Attributes
+    ----------
+    legs, codomain, domain : tuple of Leg
+    provider : Symmetry
+    out_axes, in_axes : tuple of int
+        The axes of the codomain and of the domain.
+    labels : SectorList
+        The coupled sectors, each of which has one matrix.
+    packing : Packing
+        The shapes of those matrices.
+    """
+
+    def __init__(self, provider: Symmetry, legs: tuple[Leg, ...]) -> None:
+        limits.check_limit(len(legs), "MAX_LEGS", "legs")
+        self.provider, self.legs, self._hash = provider, legs, hash(legs)
+        outs: list[int] = []
+        ins: list[int] = []
+        for axis, (space, side, _) in enumerate(legs):
+            other = space.labels.provider
+            if other is not provider and other != provider:
+                raise ValueError(
+                    f"axis {axis} has the symmetry {other!r}, not {provider!r}"
+                )
+            (outs if side is OUT else ins).append(axis)
+        self.out_axes, self.in_axes = tuple(outs), tuple(ins)
+        self.codomain = tuple([legs[axis] for axis in outs])
+        self.domain = tuple([legs[axis] for axis in ins])
+        self.rows = fused_of(provider, tuple([x[::2] for x in self.codomain]))
+        self.cols = fused_of(provider, tuple([x[::2] for x in self.domain]))
+        self.labels = shared(
+            self.rows.forest.coupled, self.cols.forest.coupled
+        )
+        self.packing = self.packing_over(self.labels)
+        limits.check_limit(self.packing.size, "MAX_ENTRIES", "entries")
+
+    def packing_over(self, labels: SectorList) -> Packing:
+        """The same buffer, with empty matrices for the further sectors."""
+        return Packing(zip(self.rows.counts(labels), self.cols.counts(labels)))
+
+    @property
+    def pairs(self) -> Pairs:
+        return pairs_of(self.rows.forest, self.cols.forest)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Structure)
+            and self.legs == other.legs
+            and self.provider == other.provider
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return structure_of, (self.provider, self.legs)
+
+    def __repr__(self) -> str:
+        return f"Structure{self.legs!r}"
+
+
+@functools.lru_cache(maxsize=1024)
+def structure_of(provider: Symmetry, legs: tuple[Leg, ...]) -> Structure:
+    return Structure(provider, legs)
+
+
+def as_structure(legs: Structure | Iterable[Leg]) -> Structure:
+    """The structure for a user's list of legs."""
+    if isinstance(legs, Structure):
+        return legs
+    given: Any = legs
+    legs = tuple(given) if hasattr(given, "__iter__") else ()
+    if not legs or not all(isinstance(leg, Leg) for leg in legs):
+        raise TypeError(
+            f"expected a sequence of one or more Leg, not {given!r}"
+        )
+    return structure_of(legs[0].space.provider, legs)
+
+
+@cache_bytes(2**25)
+def boxes_of(structure: Structure) -> Boxes:
+    """The blocks as boxes of the buffer, with their axes in map order."""
+    rows, cols, pairs = structure.rows, structure.cols, structure.pairs
+    starts, widths = np.array(
+        list(
+            zip(*[(span.start, n) for span, (_, n) in structure.packing.parts])
+        )
+    ).take(pairs.sector, 1)
+    (first_row, row_steps), (first_col, col_steps) = rows.places, cols.places
+    dims = rows.dims.take(pairs.row, 0), cols.dims.take(pairs.col, 0)
+    strides = (
+        row_steps.take(pairs.row, 0) * widths[:, None],
+        col_steps.take(pairs.col, 0),
+    )
+    return Boxes(
+        structure.packing.size,
+        starts + first_row[pairs.row] * widths + first_col[pairs.col],
+        np.concatenate(dims, 1),
+        np.concatenate(strides, 1),
+    )

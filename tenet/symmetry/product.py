@@ -1,0 +1,129 @@
+# Exported from notebooks/3_symmetries/06_products.py
+"""The product of any number of symmetries."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tenet.dense.packing import Matrix
+from tenet.symmetry.protocol import Sector, Symmetry
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class ProductSector:
+    """One sector of each factor, in order."""
+
+    components: tuple[Sector, ...]
+
+    def __init__(self, components: Iterable[Sector]) -> None:
+        object.__setattr__(self, "components", tuple(components))
+
+
+def kron(x: Any, y: Any) -> Any:
+    """The Kronecker product, quick when a factor is a plain number."""
+    return x * y if np.isscalar(x) or np.isscalar(y) else np.kron(x, y)
+
+
+@dataclass(frozen=True, repr=False)
+class ProductProvider(Symmetry):
+    """Independent symmetries together, also written ``U1 * SU2``.
+
+    A tuple of labels is shorthand for a `ProductSector`.
+
+    Examples
+    --------
+    >>> (U1 * SU2).qdim((U1 * SU2).coerce((-1, SU2Sector(1))))
+    2
+    """
+
+    factors: tuple[Symmetry, ...]
+
+    def __init__(self, factors: Iterable[Symmetry]) -> None:
+        factors = tuple(factors)
+        if not factors or not all(isinstance(f, Symmetry) for f in factors):
+            raise TypeError(f"factors must be symmetries, not {factors!r}")
+        object.__setattr__(self, "factors", factors)
+
+    @property
+    def unit(self) -> ProductSector:
+        return ProductSector(factor.unit for factor in self.factors)
+
+    @functools.cached_property
+    def symmetric(self) -> bool:
+        return all(factor.symmetric for factor in self.factors)
+
+    @functools.cached_property
+    def abelian(self) -> bool:
+        return all(factor.abelian for factor in self.factors)
+
+    def each(self, ability: str, *sectors: ProductSector) -> list[Any]:
+        """Ask every factor about its own components."""
+        return [
+            getattr(factor, ability)(*parts)
+            for factor, *parts in zip(
+                self.factors, *[sector.components for sector in sectors]
+            )
+        ]
+
+    def coerce(self, label: Any) -> ProductSector:
+        parts = label.components if type(label) is ProductSector else label
+        if not isinstance(parts, tuple | list) or len(parts) != len(
+            self.factors
+        ):
+            raise TypeError(
+                f"a sector of {self!r} is a tuple of {len(self.factors)} "
+                f"labels, not {label!r}"
+            )
+        return ProductSector(self.each("coerce", ProductSector(parts)))
+
+    def dual(self, a: ProductSector) -> ProductSector:
+        return ProductSector(self.each("dual", a))
+
+    def fuse(self, a: ProductSector, b: ProductSector) -> dict[Sector, int]:
+        outcomes = self.each("fuse", a, b)
+        sectors = itertools.product(*outcomes)
+        counts = itertools.product(*[each.values() for each in outcomes])
+        return dict(zip(map(ProductSector, sectors), map(math.prod, counts)))
+
+    def qdim(self, a: ProductSector) -> Any:
+        return math.prod(self.each("qdim", a))
+
+    def is_odd(self, a: ProductSector) -> bool:
+        return bool(sum(self.each("is_odd", a)) % 2)
+
+    def f_symbol(self, *sectors: ProductSector) -> Any:
+        return functools.reduce(kron, self.each("f_symbol", *sectors))
+
+    def r_symbol(self, *sectors: ProductSector) -> Any:
+        return functools.reduce(kron, self.each("r_symbol", *sectors))
+
+    def clebsch_gordan(self, *sectors: ProductSector) -> Matrix:
+        tables: list[Matrix] = self.each("clebsch_gordan", *sectors)
+        return functools.reduce(kron, tables)
+
+    def describe(self, a: ProductSector) -> str:
+        return f"({', '.join(self.each('describe', a))})"
+
+    def __repr__(self) -> str:
+        return " * ".join(
+            f"({factor!r})" if type(factor) is type(self) else repr(factor)
+            for factor in self.factors
+        )
+
+
+def multiply(*symmetries: Symmetry) -> ProductProvider:
+    """The product, with the factors of any products written out."""
+    return ProductProvider(
+        factor
+        for each in symmetries
+        for factor in (
+            each.factors if isinstance(each, ProductProvider) else (each,)
+        )
+    )

@@ -1,0 +1,1 @@
+"""Compare tenet with recorded outputs of TensorKit.jl."""
