@@ -39,10 +39,13 @@ def modules_of(chapter: Path) -> dict[Path, str]:
                 del lines[node.lineno - 1 : node.end_lineno]
             elif isinstance(node, ast.FunctionDef | ast.ClassDef):
                 defined.append(node.name)
-            elif isinstance(node, ast.Assign):
-                defined.append(ast.unparse(node.targets[0]).strip("()"))
-            elif isinstance(node, ast.AnnAssign):
-                defined.append(ast.unparse(node.target))
+            else:
+                defined += [
+                    each.id
+                    for each in ast.walk(node)
+                    if isinstance(each, ast.Name)
+                    and isinstance(each.ctx, ast.Store)
+                ]
         if not ast.get_docstring(tree):
             sys.exit(f"{chapter}: {name} must begin with a docstring")
         imports.sort(key=lambda line: "__future__" not in line)
@@ -65,8 +68,10 @@ def render() -> dict[Path, str]:
                 Path(folder, path).write_text(source, "utf-8")
         ruff = [sys.executable, "-m", "ruff", "--config", "pyproject.toml"]
         for step in "check --fix-only --select I,F401,F811", "format":
-            command = [*ruff, *step.split(), "-q", "--no-cache", folder]
-            subprocess.run(command, check=True, cwd=ROOT)
+            command = [*ruff, *step.split(), "--no-cache", folder]
+            subprocess.run(
+                command, check=True, cwd=ROOT, stdout=subprocess.DEVNULL
+            )
         return {ROOT / p: Path(folder, p).read_text("utf-8") for p in paths}
 
 

@@ -1,6 +1,8 @@
 """Matrix and symmetric-tensor decompositions."""
 
+import importlib
 import sys
+from types import ModuleType
 
 from tenet import dense, limits, symmetry
 from tenet import ops as ops
@@ -21,7 +23,7 @@ from tenet.structure.layout import Structure
 from tenet.structure.legs import IN, OUT, Leg, Side
 from tenet.structure.spaces import GradedSpace
 from tenet.structure.trees import FusionTree
-from tenet.tensor import SymmetricTensor
+from tenet.tensor import SymmetricTensor, enable_jax
 
 __all__ = [
     "IN",
@@ -39,6 +41,7 @@ __all__ = [
     "braid",
     "compose",
     "dense",
+    "enable_jax",
     "from_blocks",
     "from_dense",
     "from_matrices",
@@ -56,3 +59,10 @@ __all__ = [
 ]
 
 sys.modules["tenet.linalg"] = linalg  # for `from tenet.linalg import svd`
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Import the modules that need JAX or matplotlib only when asked."""
+    if name not in ("ad", "plot"):
+        raise AttributeError(f"module 'tenet' has no attribute {name!r}")
+    return importlib.import_module(f"tenet.{name}")

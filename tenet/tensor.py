@@ -3,6 +3,8 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -35,16 +37,18 @@ class SymmetricTensor:
     ((3, 3), 5)
     """
 
-    __slots__ = ("_data", "_diagonal", "structure")
+    __slots__ = ("_data", "_diagonal", "_real", "structure")
     __array_ufunc__ = None  # so that NumPy scalars defer to __rmul__
     structure: Structure
     _data: Array
     _diagonal: Array
+    _real: bool  # the buffer is complex only for the sake of its tangent
 
     def __init__(
         self, legs: Structure | Iterable[Leg], data: ArrayLike
     ) -> None:
-        self.structure, self._diagonal = as_structure(legs), None
+        self.structure = as_structure(legs)
+        self._diagonal, self._real = None, False
         self._data = as_array(data).copy()
         if self._data.shape != (self.structure.packing.size,):
             raise ValueError(
@@ -95,12 +99,14 @@ class SymmetricTensor:
     @property
     def data(self) -> Array:
         """The coupled-sector matrices, end to end; read-only."""
+        return self.buffer.real if self._real else self.buffer
+
+    @property
+    def buffer(self) -> Array:
         data = self._data
         if data is None:
-            packing = self.structure.packing
-            data = np.zeros(packing.size, self._diagonal.dtype)
-            data[packing.diagonal] = self._diagonal
-            self._data = data
+            expand = get_backend("numpy").diagonal
+            self._data = data = expand(self._diagonal, self.structure.packing)
         if type(data) is np.ndarray:
             freeze(data, False)
         return data
@@ -139,7 +145,7 @@ class SymmetricTensor:
     def dtype(self) -> np.dtype[Any]:
         """float32, float64, complex64 or complex128."""
         dtype: np.dtype[Any] = stored(self).dtype
-        return dtype
+        return np.finfo(dtype).dtype if self._real else dtype
 
     @property
     def backend(self) -> str:
@@ -151,7 +157,11 @@ class SymmetricTensor:
 
         Raises if that would drop an imaginary part, or overflow.
         """
-        return with_stored(self, convert(stored(self), as_dtype(dtype)))
+        kind = as_dtype(dtype)
+        if self._real and kind.kind != "c":
+            wider = np.promote_types(kind, np.complex64)
+            return with_stored(self, convert(self.buffer, wider))
+        return with_stored(self, convert(stored(self), kind), real=False)
 
     def to_backend(self, name: str) -> SymmetricTensor:
         """The same tensor on "numpy" or "jax".
@@ -162,10 +172,11 @@ class SymmetricTensor:
         if get_backend(name).name == self.backend:
             return self
         if name == "numpy":
-            return wrap(self.structure, np.asarray(self.data))
+            return wrap(self.structure, np.ascontiguousarray(self.data))
+        enable_jax()
         xp = get_backend(name).xp
-        data = convert(self.data, xp.result_type(self.dtype.type(0)))
-        return wrap(self.structure, xp.array(data))
+        data = convert(self.buffer, xp.result_type(self.buffer))
+        return derived(self.structure, xp.asarray(data), self)
 
     def to_dense(self) -> Array:
         """See `tenet.to_dense`."""
@@ -221,28 +232,62 @@ class SymmetricTensor:
 def wrap(structure: Structure, data: Array) -> SymmetricTensor:
     """A tensor that takes over `data`, unchecked."""
     t = object.__new__(SymmetricTensor)
-    t.structure, t._data, t._diagonal = structure, data, None
+    t.structure, t._data, t._diagonal, t._real = structure, data, None, False
     return t
 
 
-def wrap_diagonal(structure: Structure, values: Array) -> SymmetricTensor:
-    """A diagonal tensor, from what a backend's `svd` or `eigh` returns."""
+def wrap_diagonal(
+    structure: Structure, values: Array, like: Array = None
+) -> SymmetricTensor:
+    """A diagonal tensor, from its values or (on JAX) its whole matrices.
+
+    For the real values of a decomposition, `like` is the factorized buffer.
+    """
     t = wrap(structure, values)
     if type(values) is np.ndarray:
         t._data, t._diagonal = None, values
+        return t
+    if values.size != structure.packing.size:
+        t._data = backend_of(values).diagonal(values, structure.packing)
+    if like is not None and like.dtype.kind == "c":
+        t._data, t._real = t._data.astype(like.dtype), True
+    return t
+
+
+def derived(
+    structure: Structure, data: Array, *sources: SymmetricTensor
+) -> SymmetricTensor:
+    """The result of an operation that takes real tensors to real ones."""
+    t = wrap(structure, data)
+    for source in sources:
+        if source._real:
+            t._real = all(each.dtype.kind != "c" for each in sources)
     return t
 
 
 def stored(t: SymmetricTensor) -> Array:
-    """The diagonal if only that is held, and otherwise the data."""
-    return t.data if t._diagonal is None else t._diagonal
+    """The diagonal if only that is held, and otherwise the buffer."""
+    return t._data if t._diagonal is None else t._diagonal
 
 
-def with_stored(t: SymmetricTensor, values: Array) -> SymmetricTensor:
-    """`t` with other values in place of ``stored(t)``."""
-    if t._diagonal is None:
-        return wrap(t.structure, values)
-    return wrap_diagonal(t.structure, values)
+def with_stored(
+    t: SymmetricTensor, values: Array, real: bool = True
+) -> SymmetricTensor:
+    """`t` with other values; `real` if they are real whenever its own are."""
+    if t._diagonal is not None:
+        return wrap_diagonal(t.structure, values)
+    return (
+        derived(t.structure, values, t) if real else wrap(t.structure, values)
+    )
+
+
+@functools.cache
+def enable_jax() -> None:
+    """Let tensors pass through ``jax.jit``, ``vmap`` and ``grad``.
+
+    ``t.to_backend("jax")`` does this too. No setting of JAX is changed.
+    """
+    importlib.import_module("tenet.pytree").register()
 
 
 def check_tensor(*tensors: Any) -> None:
@@ -257,7 +302,7 @@ def check_tensor(*tensors: Any) -> None:
 def as_array(values: Any) -> Array:
     """A NumPy or JAX array of a LAPACK type, which may be `values` itself."""
     if type(values).__module__.startswith("jax"):
-        get_backend("jax")  # from here on, tensors pass through jit
+        enable_jax()
         return values.astype(
             values.dtype if values.dtype.char in "fdFD" else float
         )

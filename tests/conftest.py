@@ -1,4 +1,8 @@
+import jax
 from hypothesis import HealthCheck, settings
+
+jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_num_cpu_devices", 4)
 
 settings.register_profile(
     "quick",

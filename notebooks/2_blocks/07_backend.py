@@ -52,7 +52,7 @@ class Backend(Protocol):
     ) -> Sequence[Array]:
         """Buffers of u, s and vh, for the largest `ranks` values.
 
-        On NumPy `s` holds values; on JAX, diagonal matrices.
+        `s` holds the values, or under a JAX trace whole matrices.
         """
 
     def eigh(
@@ -64,11 +64,11 @@ class Backend(Protocol):
         """Products; `packings` describe `a`, `b` and the result."""
 
     def adjoint(self, flat: Array, packing: Packing) -> Array: ...
+    def diagonal(self, values: Array, packing: Packing) -> Array: ...
     def expm(self, flat: Array, packing: Packing) -> Array: ...
     def move(self, flat: Array, plan: Plan) -> Array: ...
     def norm(self, flat: Array) -> Array: ...
     def qr(self, a: Array, complete: bool = False) -> tuple[Array, Array]: ...
-    def polar(self, a: Array) -> tuple[Array, Array]: ...
 
 
 BACKENDS: dict[str, Backend] = {}
@@ -216,10 +216,10 @@ class NumpyBackend:
             return flat.take(transposition(packing)).conj()
         return transposed(flat, packing).conj()
 
-    def polar(self, a: Matrix) -> tuple[Matrix, Matrix]:
-        u, s, vh = drivers.svd(a)
-        half = vh * np.sqrt(s)[:, None]
-        return u.dot(vh), half.conj().T.dot(half)
+    def diagonal(self, values: Matrix, packing: Packing) -> Matrix:
+        flat = np.zeros(packing.size, values.dtype)
+        flat[packing.diagonal] = values
+        return flat
 
 
 BACKEND: Backend = NumpyBackend()

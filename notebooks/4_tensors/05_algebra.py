@@ -25,6 +25,7 @@ from tenet.tensor import (
     SymmetricTensor,
     as_array,
     check_tensor,
+    derived,
     stored,
     with_stored,
     wrap,
@@ -48,12 +49,12 @@ def check_same_map(a: SymmetricTensor, b: SymmetricTensor, verb: str) -> None:
 
 def add(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
     check_same_map(a, b, "add")
-    return wrap(a.structure, a.data + b.data)
+    return derived(a.structure, a.buffer + b.buffer, a, b)
 
 
 def subtract(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
     check_same_map(a, b, "subtract")
-    return wrap(a.structure, a.data - b.data)
+    return derived(a.structure, a.buffer - b.buffer, a, b)
 
 
 def as_scalar(value: Any, t: SymmetricTensor) -> tuple[Any, SymmetricTensor]:
@@ -69,17 +70,21 @@ def as_scalar(value: Any, t: SymmetricTensor) -> tuple[Any, SymmetricTensor]:
     return (complex if np.iscomplexobj(value) else float)(value), t
 
 
+def keeps_real(t: SymmetricTensor, scalar: Any) -> bool:
+    return t._real and not np.iscomplexobj(scalar)
+
+
 def multiply(t: SymmetricTensor, factor: Any) -> SymmetricTensor:
     if type(factor) is not float:
         factor, t = as_scalar(factor, t)
-    return with_stored(t, stored(t) * factor)
+    return with_stored(t, stored(t) * factor, keeps_real(t, factor))
 
 
 def divide(t: SymmetricTensor, divisor: Any) -> SymmetricTensor:
     divisor, t = as_scalar(divisor, t)
     if isinstance(divisor, numbers.Complex) and divisor == 0:
         raise ZeroDivisionError("division of a tensor by zero")
-    return with_stored(t, stored(t) / divisor)
+    return with_stored(t, stored(t) / divisor, keeps_real(t, divisor))
 
 
 # %% [markdown]
@@ -114,14 +119,15 @@ def norm(t: SymmetricTensor) -> Any:
     2.0
     """
     check_tensor(t)
-    return backend_of(t.data).norm(weighted(t.structure, t.data, 0.5))
+    return backend_of(t.buffer).norm(weighted(t.structure, t.buffer, 0.5))
 
 
 def inner(a: SymmetricTensor, b: SymmetricTensor) -> Any:
     """``tr(a† b)``, for tensors with the same codomain and domain."""
     check_same_map(a, b, "take the inner product of")
-    xp = backend_of(a.data, b.data).xp
-    return xp.vdot(a.data, weighted(b.structure, b.data, 1.0))
+    xp = backend_of(a.buffer, b.buffer).xp
+    total = xp.vdot(a.buffer, weighted(b.structure, b.buffer, 1.0))
+    return total if "c" in (a.dtype.kind, b.dtype.kind) else total.real
 
 
 def allclose(
@@ -192,8 +198,10 @@ def adjoint(t: SymmetricTensor) -> SymmetricTensor:
     structure = mirrored(t.structure)
     if t._diagonal is not None:
         return wrap_diagonal(structure, t._diagonal.conj())
-    data = t.data
-    return wrap(structure, backend_of(data).adjoint(data, t.structure.packing))
+    data = t.buffer
+    return derived(
+        structure, backend_of(data).adjoint(data, t.structure.packing), t
+    )
 
 
 # %% [markdown]
@@ -261,10 +269,12 @@ def compose(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
         return wrap_diagonal(structure, left * right)
     backend = backend_of(stored(a), stored(b))
     if backend.name == "jax" or (left is None and right is None):
-        return wrap(structure, backend.matmul(a.data, b.data, packings))
+        return derived(
+            structure, backend.matmul(a.buffer, b.buffer, packings), a, b
+        )
     if left is None:
-        return wrap(structure, scale_columns(a.data, packings[0], right))
-    return wrap(structure, scale_rows(b.data, packings[1], left))
+        return wrap(structure, scale_columns(a.buffer, packings[0], right))
+    return wrap(structure, scale_rows(b.buffer, packings[1], left))
 
 
 # %% [markdown]

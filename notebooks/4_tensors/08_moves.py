@@ -35,7 +35,7 @@ from tenet.errors import CapabilityError
 from tenet.structure.layout import Structure, boxes_of, structure_of
 from tenet.structure.legs import IN, OUT, Side
 from tenet.structure.recoupling import recouple
-from tenet.tensor import SymmetricTensor, check_tensor, wrap
+from tenet.tensor import SymmetricTensor, check_tensor, derived, wrap
 
 # Levels by axis, or "planar", or None for whatever the symmetry allows.
 Crossings: TypeAlias = tuple[int, ...] | Literal["planar"] | None
@@ -108,9 +108,13 @@ Order: TypeAlias = tuple[tuple[int, ...], tuple[Side, ...]]
 def follow(t: SymmetricTensor, route: Route) -> SymmetricTensor:
     structure, plan = route
     if plan is None:
-        return t if structure is t.structure else wrap(structure, t.data)
-    data = t.data
-    return wrap(structure, backend_of(data).move(data, plan))
+        return (
+            t if structure is t.structure else derived(structure, t.buffer, t)
+        )
+    data = backend_of(t.buffer).move(t.buffer, plan)
+    if plan.mixing.weights.dtype.kind == "c":
+        return wrap(structure, data)
+    return derived(structure, data, t)
 
 
 def as_permutation(axes: Iterable[int], rank: int) -> tuple[int, ...]:

@@ -14,35 +14,11 @@
 
 from __future__ import annotations
 
-import functools
-
 from tenet.arguments import as_choice
-from tenet.dense.backend import Backend
-from tenet.dense.packing import Array, Packing
-from tenet.ops.linalg.lowering import Axes, in_map_order, lower
-from tenet.structure.layout import Structure, structure_of
-from tenet.tensor import SymmetricTensor, wrap
-
-
-def polar_block(backend: Backend, a: Array, left: bool) -> tuple[Array, Array]:
-    if left:
-        return backend.polar(a)
-    w, p = backend.polar(a.T)
-    return w.T, p.T
-
-
-@functools.lru_cache(maxsize=256)
-def polar_frame(
-    structure: Structure, left: bool
-) -> tuple[Structure, Structure, Packing]:
-    legs = structure.domain if left else structure.codomain
-    mirror = tuple(leg.mirrored() for leg in legs)
-    positive = structure_of(
-        structure.provider, mirror + legs if left else legs + mirror
-    )
-    # P also has the sectors that only its own side reaches, and is 0 there.
-    packing = structure.packing_over(positive.labels)
-    return in_map_order(structure), positive, packing
+from tenet.ops.composition import adjoint
+from tenet.ops.linalg.lowering import Axes
+from tenet.ops.linalg.singular import svd
+from tenet.tensor import SymmetricTensor
 
 
 def polar(
@@ -74,16 +50,14 @@ def polar(
     [array([-1.,  1.]), array([2., 3.])]
     """
     left = as_choice(side, "side", ("left", "right")) == "left"
-    backend, structure, data = lower(t, axes)
-    isometry, positive, packing = polar_frame(structure, left)
-    w, p = backend.blockwise(polar_block, (data,), (packing,), left)
-    return wrap(isometry, w), wrap(positive, p)
+    u, s, vh = svd(t, axes)
+    return u @ vh, adjoint(vh) @ (s @ vh) if left else u @ s @ adjoint(u)
 
 
 # %%
 import numpy as np
 
-from tenet import IN, OUT, GradedSpace, Leg, adjoint, allclose, identity, norm
+from tenet import IN, OUT, GradedSpace, Leg, allclose, identity, norm
 from tenet.symmetry import Fibonacci
 
 v = GradedSpace.new(Fibonacci, {"I": 2, "tau": 3})

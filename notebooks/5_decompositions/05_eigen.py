@@ -103,7 +103,7 @@ def eigh(
     backend, structure, data = lower_hermitian(t, axes, check, "eigh")
     frame = frame_of(structure, as_bond(bond))
     w, v = backend.eigh(data, structure.packing, frame.ranks)
-    return wrap_diagonal(frame.middle, w), wrap(frame.left, v)
+    return wrap_diagonal(frame.middle, w, data), wrap(frame.left, v)
 
 
 # %% [markdown]
@@ -162,18 +162,13 @@ plt.show()
 """Eigenvalues and eigenvectors of any square map."""
 
 
-def as_diagonal(backend: Backend, w: Array) -> Array:
-    """Complex values, in the form that `wrap_diagonal` expects."""
-    return w + 0j if backend.name == "numpy" else backend.xp.diag(w)
-
-
 def eig_block(backend: Backend, a: Array) -> tuple[Array, Array]:
     w, v = backend.xp.linalg.eig(a)
-    return as_diagonal(backend, w), v + 0j
+    return w + 0j, v + 0j
 
 
 def eigvals_block(backend: Backend, a: Array) -> tuple[Array]:
-    return (as_diagonal(backend, backend.xp.linalg.eigvals(a)),)
+    return (backend.xp.linalg.eigvals(a) + 0j,)
 
 
 def eig(

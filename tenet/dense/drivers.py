@@ -72,7 +72,7 @@ def eigh(a: Matrix) -> tuple[Matrix, Matrix]:
         return found
     if not a.size:
         return np.empty(0, a.real.dtype), a
-    w, v, info = wrapped("syev", a.dtype.char)(a)
+    w, v, info = wrapped("syev", a.dtype.char)(a, 1, 1)
     if info:
         raise LinAlgError("eigh did not converge with any driver")
     return w, v

@@ -124,10 +124,10 @@ class NumpyBackend:
             return flat.take(transposition(packing)).conj()
         return transposed(flat, packing).conj()
 
-    def polar(self, a: Matrix) -> tuple[Matrix, Matrix]:
-        u, s, vh = drivers.svd(a)
-        half = vh * np.sqrt(s)[:, None]
-        return u.dot(vh), half.conj().T.dot(half)
+    def diagonal(self, values: Matrix, packing: Packing) -> Matrix:
+        flat = np.zeros(packing.size, values.dtype)
+        flat[packing.diagonal] = values
+        return flat
 
 
 BACKEND: Backend = NumpyBackend()

@@ -12,6 +12,7 @@ from tenet.structure.spaces import SectorList, sector_list
 from tenet.tensor import (
     SymmetricTensor,
     check_tensor,
+    derived,
     stored,
     wrap,
     wrap_diagonal,
@@ -37,8 +38,10 @@ def adjoint(t: SymmetricTensor) -> SymmetricTensor:
     structure = mirrored(t.structure)
     if t._diagonal is not None:
         return wrap_diagonal(structure, t._diagonal.conj())
-    data = t.data
-    return wrap(structure, backend_of(data).adjoint(data, t.structure.packing))
+    data = t.buffer
+    return derived(
+        structure, backend_of(data).adjoint(data, t.structure.packing), t
+    )
 
 
 @functools.lru_cache(maxsize=1024)
@@ -84,7 +87,9 @@ def compose(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
         return wrap_diagonal(structure, left * right)
     backend = backend_of(stored(a), stored(b))
     if backend.name == "jax" or (left is None and right is None):
-        return wrap(structure, backend.matmul(a.data, b.data, packings))
+        return derived(
+            structure, backend.matmul(a.buffer, b.buffer, packings), a, b
+        )
     if left is None:
-        return wrap(structure, scale_columns(a.data, packings[0], right))
-    return wrap(structure, scale_rows(b.data, packings[1], left))
+        return wrap(structure, scale_columns(a.buffer, packings[0], right))
+    return wrap(structure, scale_rows(b.buffer, packings[1], left))

@@ -10,7 +10,7 @@ from tenet.arguments import as_axes, as_flag, as_integer, as_pair
 from tenet.dense.backend import backend_of
 from tenet.structure.legs import IN, OUT, Side
 from tenet.structure.routes import Crossings, Route, route_of
-from tenet.tensor import SymmetricTensor, check_tensor, wrap
+from tenet.tensor import SymmetricTensor, check_tensor, derived, wrap
 
 Order: TypeAlias = tuple[tuple[int, ...], tuple[Side, ...]]
 
@@ -18,9 +18,13 @@ Order: TypeAlias = tuple[tuple[int, ...], tuple[Side, ...]]
 def follow(t: SymmetricTensor, route: Route) -> SymmetricTensor:
     structure, plan = route
     if plan is None:
-        return t if structure is t.structure else wrap(structure, t.data)
-    data = t.data
-    return wrap(structure, backend_of(data).move(data, plan))
+        return (
+            t if structure is t.structure else derived(structure, t.buffer, t)
+        )
+    data = backend_of(t.buffer).move(t.buffer, plan)
+    if plan.mixing.weights.dtype.kind == "c":
+        return wrap(structure, data)
+    return derived(structure, data, t)
 
 
 def as_permutation(axes: Iterable[int], rank: int) -> tuple[int, ...]:

@@ -14,18 +14,13 @@ from tenet.ops.linalg.lowering import (
 from tenet.tensor import SymmetricTensor, wrap, wrap_diagonal
 
 
-def as_diagonal(backend: Backend, w: Array) -> Array:
-    """Complex values, in the form that `wrap_diagonal` expects."""
-    return w + 0j if backend.name == "numpy" else backend.xp.diag(w)
-
-
 def eig_block(backend: Backend, a: Array) -> tuple[Array, Array]:
     w, v = backend.xp.linalg.eig(a)
-    return as_diagonal(backend, w), v + 0j
+    return w + 0j, v + 0j
 
 
 def eigvals_block(backend: Backend, a: Array) -> tuple[Array]:
-    return (as_diagonal(backend, backend.xp.linalg.eigvals(a)),)
+    return (backend.xp.linalg.eigvals(a) + 0j,)
 
 
 def eig(

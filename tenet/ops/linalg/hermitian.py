@@ -84,4 +84,4 @@ def eigh(
     backend, structure, data = lower_hermitian(t, axes, check, "eigh")
     frame = frame_of(structure, as_bond(bond))
     w, v = backend.eigh(data, structure.packing, frame.ranks)
-    return wrap_diagonal(frame.middle, w), wrap(frame.left, v)
+    return wrap_diagonal(frame.middle, w, data), wrap(frame.left, v)

@@ -38,13 +38,13 @@ def lower(t: SymmetricTensor, axes: Axes) -> tuple[Backend, Structure, Array]:
     """The backend, structure and finite data of `t` on a partition."""
     if type(t) is not SymmetricTensor:
         check_tensor(t)
-    data = t.data
+    data = t.buffer
     backend = backend_of(data)
     if not backend.is_traced(data):
         check_finite(t.structure, data)
     if axes is not None:
         t = repartition(t, *as_pair(axes, "(left, right)"))
-        data = t.data
+        data = t.buffer
     return backend, t.structure, data
 
 

@@ -50,4 +50,4 @@ def svd(
     backend, structure, data = lower(t, axes)
     left, middle, right, ranks = frame_of(structure, as_bond(bond))
     u, s, vh = backend.svd(data, structure.packing, ranks)
-    return wrap(left, u), wrap_diagonal(middle, s), wrap(right, vh)
+    return wrap(left, u), wrap_diagonal(middle, s, data), wrap(right, vh)

@@ -30,7 +30,7 @@ def on_host(
 ) -> SymmetricTensor:
     """The tensor on NumPy, where shapes may depend on values."""
     check_tensor(t)
-    backend = backend_of(data := t.data)
+    backend = backend_of(data := t.buffer)
     if backend.is_traced(data):
         raise StructureChangingError(
             f"{name} chooses the bond from the tensor's values, so it cannot "

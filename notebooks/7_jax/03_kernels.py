@@ -1,0 +1,341 @@
+# %% [markdown]
+# # The kernels on JAX
+#
+# ## SVD and eigh
+#
+# A compiled program cannot raise an exception, so failure needs other
+# handling here. LAPACK may never return from an infinite entry: we give it
+# zeros instead, and make the results NaN ourselves. When the fast driver gives
+# up, JAX returns NaN without a word: we notice, and run the slow one. Under
+# `vmap` a condition that differs across the batch would make JAX run both
+# drivers every time, so we ask whether *any* member failed.
+
+# %% tags=["export"] module="tenet.dense.jax_spectral"
+"""The SVD and eigh of a JAX buffer, with exact derivatives."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.custom_batching import custom_vmap
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from tenet.dense.backend import Ranks
+from tenet.dense.drivers import SMALL
+from tenet.dense.jax_rules import eigh_tangents, svd_tangents
+from tenet.dense.jax_stacks import (
+    Groups,
+    from_stacks,
+    similar,
+    times,
+    to_stacks,
+)
+from tenet.dense.packing import Array, Matrix, Packing
+
+Driver = Callable[[Array], Any]
+
+
+def svd_by(a: Array, slow: bool) -> Sequence[Array]:
+    # The transpose is LAPACK's own layout, and gives NumPy's choice of signs.
+    algorithm = lax.linalg.SvdAlgorithm.QR if slow else None
+    x, s, y = lax.linalg.svd(a.mT, full_matrices=False, algorithm=algorithm)
+    return y.mT, s[:, None], x.mT
+
+
+@custom_vmap
+def anywhere(flag: Array) -> Array:
+    return flag
+
+
+anywhere.def_vmap(lambda _, __, flag: (anywhere(flag.any()), False))
+
+
+def retried(fast: Driver, slow: Driver, a: Array) -> Any:
+    first = fast(a)
+    failed = sum(x[:, 0, 0] for x in first)
+    return lax.cond(
+        anywhere(jnp.isnan(failed).any()), slow, lambda _: first, a
+    )
+
+
+def svd_stack(a: Array) -> Any:
+    fast, slow = (functools.partial(svd_by, slow=x) for x in (False, True))
+    if a[0].size <= SMALL and jax.default_backend() == "cpu":
+        return slow(a)
+    return retried(fast, slow, a)
+
+
+def eigh_stack(a: Array, by_size: bool) -> Sequence[Array]:
+    def fast(a: Array) -> Sequence[Array]:
+        v, w = lax.linalg.eigh(
+            a, symmetrize_input=False, sort_eigenvalues=False
+        )
+        return w[:, None], v
+
+    def slow(a: Array) -> Sequence[Array]:
+        # Shifted to be positive, the matrix has its SVD as eigensystem.
+        shift = 2 * abs(a).sum(1, keepdims=True).max(2, keepdims=True)
+        u, s, _ = svd_by(a + shift * np.eye(a.shape[1], dtype=a.dtype), True)
+        return (s - shift)[..., ::-1], u[..., ::-1]
+
+    w, v = fast(a) if a.shape[1] ** 2 <= SMALL else retried(fast, slow, a)
+    if not by_size:
+        return w, v
+    order = jnp.argsort(-abs(w))
+    return jnp.take_along_axis(w, order, 2), jnp.take_along_axis(v, order, 2)
+
+
+# %% [markdown]
+# LAPACK sees stacks of equal shape. We pile its results into the few padded
+# stacks, so that the derivative rule is recorded only a few times.
+
+
+# %% tags=["export"]
+def groups_of(packing: Packing) -> Groups:
+    return similar([(m, n, min(m, n)) for m, n in packing.shapes])
+
+
+def pile(arrays: Sequence[Array]) -> Array:
+    """Stacks of different shapes as one, padded with zeros."""
+    shape = np.max([x.shape for x in arrays], 0)
+    zero = np.zeros((), arrays[0].dtype)
+    margins = [
+        [(0, 0, 0), *[(0, n, 0) for n in (shape - x.shape)[1:]]]
+        for x in arrays
+    ]
+    return lax.concatenate(
+        [lax.pad(x, zero, m) for x, m in zip(arrays, margins)], 0
+    )
+
+
+def factor_stacks(driver: Driver, flat: Array, packing: Packing) -> list[Any]:
+    """For each group, the driver's padded results; NaN for bad input."""
+    poison = jnp.vdot(flat - flat, flat).real
+    flat = jnp.where(jnp.isfinite(flat), flat, 0)
+    results = []
+    for group in groups_of(packing):
+        runs = itertools.groupby(group, packing.shapes.__getitem__)
+        stacks = to_stacks(flat, packing, [list(run) for _, run in runs])
+        results.append([pile(x) + poison for x in zip(*map(driver, stacks))])
+    return results
+
+
+def as_matrices(row: Array, dtype: Any) -> Array:
+    """A stack of diagonal matrices, of a type that can hold any tangent."""
+    return row * np.eye(row.shape[2], dtype=dtype)
+
+
+def kept_of(ranks: Ranks, group: list[int], size: int) -> Matrix:
+    kept: Matrix = np.arange(size) < np.take(ranks, group)[:, None]
+    return kept
+
+
+# %% [markdown]
+# The rule always sees the *whole* decomposition, and truncation is a plain
+# slice afterwards. That is how the discarded values get their say in the
+# gradient. Written as a `custom_jvp`, one rule serves both forward and reverse
+# mode.
+
+
+# %% tags=["export"]
+def full_svd(flat: Array, packing: Packing, ranks: Ranks) -> Any:
+    stacks = factor_stacks(svd_stack, flat, packing)
+    return [((u, as_matrices(s, u.dtype), vh), s[:, 0]) for u, s, vh in stacks]
+
+
+def full_eigh(
+    flat: Array, packing: Packing, ranks: Ranks, by_size: bool
+) -> Any:
+    driver = functools.partial(eigh_stack, by_size=by_size)
+    stacks = factor_stacks(driver, flat, packing)
+    return [((as_matrices(w, v.dtype), v), w[:, 0]) for w, v in stacks]
+
+
+def with_rule(function: Any, rule: Any, options: int) -> Any:
+    """Attach a rule of the previous chapter to one of the two above."""
+    custom = jax.custom_jvp(function, nondiff_argnums=range(1, 3 + options))
+
+    def jvp(packing: Packing, ranks: Ranks, *rest: Any) -> Any:
+        *others, (flat,), (tangent,) = rest
+        results, groups = (
+            custom(flat, packing, ranks, *others),
+            groups_of(packing),
+        )
+        tangents = []
+        for (factors, values), da, group in zip(
+            results, to_stacks(tangent, packing, groups), groups
+        ):
+            kept = kept_of(ranks, group, values.shape[1])
+            excess = np.array([np.subtract(*packing.shapes[i]) for i in group])
+            # The rules use `values` only to solve equations in the matrices.
+            found = rule(factors, lax.stop_gradient(values), da, kept, excess)
+            tangents.append((found, jnp.zeros_like(values)))
+        return results, tangents
+
+    custom.defjvp(jvp)
+    return lambda *arguments: zip(
+        *[factors for factors, _ in custom(*arguments)]
+    )
+
+
+svd_stacks = with_rule(full_svd, svd_tangents, 0)
+eigh_stacks = with_rule(full_eigh, lambda *x: eigh_tangents(*x[:4]), 1)
+
+
+def cut(stacks: Any, shapes: Any, packing: Packing) -> list[Array]:
+    groups = groups_of(packing)
+    return [from_stacks(x, Packing(s), groups) for x, s in zip(stacks, shapes)]
+
+
+def svd(flat: Array, packing: Packing, ranks: Ranks | None) -> list[Array]:
+    if not packing.size:
+        return [flat] * 3
+    ranks = ranks or tuple(map(min, packing.shapes))
+    rows, cols = zip(*packing.shapes)
+    shapes = zip(rows, ranks), zip(ranks, ranks), zip(ranks, cols)
+    return cut(svd_stacks(flat, packing, ranks), shapes, packing)
+
+
+def eigh(flat: Array, packing: Packing, ranks: Ranks | None) -> list[Array]:
+    if not packing.size:
+        return [flat] * 2
+    sizes = tuple(n for n, _ in packing.shapes)
+    kept = ranks or sizes
+    stacks = eigh_stacks(flat, packing, kept, ranks is not None)
+    return cut(stacks, (zip(kept, kept), zip(sizes, kept)), packing)
+
+
+# %%
+jax.config.update("jax_enable_x64", True)
+packing = Packing([(3, 3)])
+weights = jnp.arange(1.0, 10).reshape(3, 3)
+
+
+def loss(flat: Array) -> Array:
+    u, s, vh = (x.reshape(3, 3) for x in svd(flat, packing, None))
+    return jnp.sum(weights * (u @ s @ vh))
+
+
+gradient = jax.jit(jax.grad(loss))
+assert np.allclose(gradient(np.diag([2.0, 2, 5]).ravel()), weights.ravel())
+assert np.isnan(jax.jit(loss)(weights.ravel().at[0].set(np.inf)))
+
+# %% [markdown]
+# ## An exponential without a ceiling
+#
+# JAX's own `expm` squares at most sixteen times and returns NaN beyond that,
+# because a loop of unknown length cannot be run backwards. We can use such a
+# loop, since we will not ask JAX to reverse it.
+#
+# Many squarings lose the small entries, if $e^A$ is close to 1 and is stored
+# as such. So we keep $e^A = C + E$, where $C$ is diagonal with ones and zeros,
+# and move a one into $E$ only once that entry has decayed.
+
+# %% tags=["export"] module="tenet.dense.jax_exponential"
+"""The matrix exponential on JAX, for any norm, with all derivatives."""
+
+from tenet.dense.exponential import TAYLOR
+
+
+def raw_expm(a: Array) -> Array:
+    """The exponential of a stack; JAX can differentiate it only forwards."""
+    eye = np.eye(a.shape[2], dtype=a.dtype)
+    mean = (abs(lax.stop_gradient(a)) / len(eye)).sum(1).max(1)[:, None, None]
+    count = jnp.ceil(jnp.log2(mean) + float(np.log2(len(eye))))
+    count = jnp.where(jnp.isfinite(count), count, 0).clip(0).astype(int)
+    one = jnp.ones_like(mean)
+    a = a * jnp.ldexp(one, -(count // 2)) * jnp.ldexp(one, count // 2 - count)
+
+    square = times(a, a)
+    powers, fourth = (eye, a, square, times(a, square)), times(square, square)
+    terms = TAYLOR[:5].tolist()
+    terms[0][0] = 0  # the leading 1 goes into C
+    *parts, e = (sum(c * x for c, x in zip(row, powers)) for row in terms)
+    for part in reversed(parts):
+        e = part + times(fourth, e)
+
+    def squared(state: Any) -> Any:
+        c, e, left = state
+        decayed = c * (abs(jnp.diagonal(e, 0, 1, 2)[:, None] + 1) < 0.5)
+        c, e = c - decayed, e + decayed * eye
+        e = jnp.where(left > 0, (c + c.mT) * e + times(e, e), e)
+        return c, e, left - 1
+
+    start = jnp.ones_like(mean, shape=(len(a), 1, len(eye))), e, count
+    c, e, _ = lax.while_loop(lambda state: state[2].max() > 0, squared, start)
+    return e + c * eye
+
+
+# %% [markdown]
+# The derivative $L(A, E) = \frac{d}{dt}e^{A+tE}$ is linear in $E$, and its
+# transpose is $L(A^T,\cdot)$. So reverse mode needs only another *forward*
+# pass, which a second primitive can declare. Higher derivatives follow from
+#
+# $$\exp\begin{pmatrix}A&E\\0&A\end{pmatrix} =
+# \begin{pmatrix}e^A&L(A,E)\\0&e^A\end{pmatrix}.$$
+
+# %% tags=["export"]
+frechet_p = Primitive("tenet_expm_derivative")
+
+
+def frechet(a: Array, e: Array) -> Array:
+    return jax.jvp(raw_expm, (a,), (e,))[1]
+
+
+def frechet_along_a(da: Array, a: Array, e: Array) -> Array:
+    n, zero = a.shape[2], jnp.zeros_like(a)
+    size = abs(lax.stop_gradient(e)).max((1, 2), keepdims=True)
+    size = jnp.where(size > 0, size, 1)
+    both = (
+        jnp.block([[a, e / size], [zero, a]]),
+        jnp.block([[da, zero], [zero, da]]),
+    )
+    return size * frechet_p.bind(*both)[:, :n, n:]
+
+
+def frechet_batched(args: Any, axes: Any) -> tuple[Array, int]:
+    a, e = jax.vmap(lambda a, e: (a, e), tuple(axes))(*args)
+    flat = [x.reshape(-1, *x.shape[2:]) for x in (a, e)]
+    return frechet_p.bind(*flat).reshape(e.shape), 0
+
+
+frechet_p.def_impl(frechet)
+frechet_p.def_abstract_eval(lambda a, e: e)
+mlir.register_lowering(frechet_p, mlir.lower_fun(frechet, False))
+batching.primitive_batchers[frechet_p] = frechet_batched
+ad.defjvp(frechet_p, frechet_along_a, lambda de, a, e: frechet_p.bind(a, de))
+ad.primitive_transposes[frechet_p] = lambda y, a, e: (
+    None,
+    frechet_p.bind(a.mT, ad.instantiate_zeros(y)),
+)
+
+expm_stack = jax.custom_jvp(raw_expm)
+expm_stack.defjvps(lambda e, _, a: frechet_p.bind(a, e))
+
+
+def expm(flat: Array, packing: Packing) -> Array:
+    if not packing.size:
+        return flat
+    groups = similar([(n, n, n) for n, _ in packing.shapes])
+    stacks = [expm_stack(a) for a in to_stacks(flat, packing, groups)]
+    return from_stacks(stacks, packing, groups)
+
+
+# %%
+import scipy.linalg
+
+stiff = -1e6 * jnp.array([[[1.0, -1], [-1, 1]]])
+assert np.isnan(jax.scipy.linalg.expm(stiff)).all()
+assert np.allclose(jax.jit(expm_stack)(stiff), 0.5)
+
+a, e = np.random.default_rng(0).normal(size=(2, 1, 4, 4))
+gradient = jax.jit(jax.grad(lambda a: jnp.sum(e * expm_stack(a))))(a)
+assert np.allclose(gradient[0], scipy.linalg.expm_frechet(a[0].T, e[0])[1])

@@ -1,0 +1,333 @@
+# %% [markdown]
+# # Tensors on JAX
+#
+# It remains to assemble the [backend](../2_blocks/07_backend.py), and to tell
+# JAX what a tensor is. No decomposition changes by a line.
+#
+# ## A norm with a derivative at zero
+#
+# The gradient of $\lVert x\rVert$ is $x/\lVert x\rVert$, which is NaN at the
+# origin and spoils even $\lVert x\rVert^2$. We define it as zero there. To
+# cover the whole range of magnitudes without a branch, the squares are summed
+# at three scales at once.
+
+# %% tags=["export"] module="tenet.dense.jax_backend"
+"""The dense kernels on JAX."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tenet.dense import jax_exponential, jax_spectral
+from tenet.dense.backend import Backend, Kernel, get_backend
+from tenet.dense.boxes import Plan
+from tenet.dense.jax_shuffle import Shuffle, shuffle
+from tenet.dense.jax_stacks import (
+    equal,
+    from_stacks,
+    similar,
+    times,
+    to_stacks,
+)
+from tenet.dense.numpy_backend import transposed
+from tenet.dense.packing import Array, Packing
+from tenet.tensor import SymmetricTensor, wrap
+
+
+@jax.custom_jvp
+def norm(flat: Array) -> Array:
+    info = jnp.finfo(flat.dtype)
+    big = 2.0 ** int(0.7 * info.maxexp)
+    scaled = flat * np.array([[1], [1 / big], [big]], info.dtype)
+    plain, shrunk, grown = jnp.sqrt((scaled.conj() * scaled).real.sum(1))
+    small = plain < 2.0 ** (-0.3 * info.maxexp)
+    return jnp.where(
+        small, grown / big, jnp.where(plain < np.inf, plain, shrunk * big)
+    )
+
+
+@norm.defjvp
+def norm_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    size = norm(primals[0])
+    direction = primals[0] * (1 / jnp.where(size == 0, 1, size))
+    return size, jnp.vdot(direction, tangents[0], precision="highest").real
+
+
+# %%
+jax.config.update("jax_enable_x64", True)
+for scale in 1e-200, 1.0, 1e200:
+    assert np.isclose(norm(jnp.array([3.0, 4]) * scale) / scale, 5)
+assert not jax.grad(lambda x: norm(x) ** 2)(jnp.zeros(2)).any()
+
+# %% [markdown]
+# ## The remaining kernels
+
+
+# %% tags=["export"]
+def move(flat: Array, plan: Plan) -> Array:
+    sources, targets, weights = plan.table if plan.small else plan.make_table()
+    if targets is None:
+        targets = np.arange(plan.target.size)
+    flat = flat.astype(plan.mixing.result_type(flat.dtype))
+    return shuffle(
+        flat, Shuffle(sources, targets, weights, (flat.size, plan.target.size))
+    )
+
+
+def adjoint(flat: Array, packing: Packing) -> Array:
+    index = np.arange(packing.size)
+    by = Shuffle(transposed(index, packing), index, None, (flat.size,) * 2)
+    return shuffle(flat, by).conj()
+
+
+def diagonal(values: Array, packing: Packing) -> Array:
+    sizes = values.size, packing.size
+    return shuffle(
+        values, Shuffle(np.arange(values.size), packing.diagonal, None, sizes)
+    )
+
+
+def matmul(a: Array, b: Array, packings: Sequence[Packing]) -> Array:
+    dtype, (left, right, result) = jnp.result_type(a, b), packings
+    groups = similar([(*x, n) for x, (_, n) in zip(left.shapes, right.shapes)])
+    xs, ys = (
+        to_stacks(a.astype(dtype), left, groups),
+        to_stacks(b.astype(dtype), right, groups),
+    )
+    return from_stacks(list(map(times, xs, ys)), result, groups)
+
+
+def blockwise(
+    kernel: Kernel,
+    flats: tuple[Array, ...],
+    packings: tuple[Packing, ...],
+    *options: Any,
+) -> list[Array]:
+    def one(*matrices: Array) -> list[Array]:
+        return [
+            jnp.atleast_2d(x) for x in kernel(BACKEND, *matrices, *options)
+        ]
+
+    classes = equal(list(zip(*[packing.shapes for packing in packings])))
+    inputs = [to_stacks(*pair, classes) for pair in zip(flats, packings)]
+    results = []
+    with jax.default_matmul_precision("highest"):
+        for stacks in zip(*map(jax.vmap(one), *inputs)):
+            shapes = {
+                i: x.shape[1:] for x, c in zip(stacks, classes) for i in c
+            }
+            packing = Packing(shapes[i] for i in sorted(shapes))
+            results.append(from_stacks(stacks, packing, classes))
+    return results
+
+
+def qr(a: Array, complete: bool = False) -> tuple[Array, Array]:
+    if not a.size:
+        return jnp.eye(len(a), len(a) * complete, dtype=a.dtype), a[:0]
+    q, r = jnp.linalg.qr(a, "complete" if complete else "reduced")
+    return q, r[: min(a.shape)]
+
+
+# %% [markdown]
+# ## Compile only when traced
+#
+# Outside `jit`, JAX compiles each operation anew for every new shape, and our
+# shapes are nearly always new. A few hundred milliseconds to prepare fifty
+# microseconds of work is a poor trade. An array that is concrete and already
+# in the CPU's memory therefore goes to the NumPy kernels, which choose the
+# same signs. Anything traced, sharded or on an accelerator stays with JAX.
+
+
+# %% tags=["export"]
+def at_hand(array: Array) -> bool:
+    """Whether NumPy can read this array where it lies."""
+    if isinstance(array, jax.core.Tracer):
+        return False
+    if isinstance(array, np.ndarray):
+        return True
+    first, *others = array.devices()
+    return not others and first.platform == "cpu"
+
+
+def dispatched(function: Callable[..., Any], *arrays: int) -> Any:
+    """A backend method; the arguments other than `arrays` are static."""
+    static = [i for i in range(8) if i not in arrays]
+    compiled = functools.cache(
+        lambda count: jax.jit(
+            function, static_argnums=static[: count - len(arrays)]
+        )
+    )
+
+    def method(*arguments: Any) -> Any:
+        if not all(
+            map(at_hand, jax.tree.leaves([arguments[i] for i in arrays]))
+        ):
+            return compiled(len(arguments))(*arguments)
+        on_host = [
+            jax.tree.map(np.asarray, x) if i in arrays else x
+            for i, x in enumerate(arguments)
+        ]
+        result = getattr(get_backend("numpy"), function.__name__)(*on_host)
+        return jax.tree.map(jnp.asarray, result)
+
+    return staticmethod(method)
+
+
+class JaxBackend:
+    name = "jax"
+    xp: Any = jnp
+
+    adjoint = dispatched(adjoint, 0)
+    blockwise = dispatched(blockwise, 1)
+    diagonal = dispatched(diagonal, 0)
+    eigh = dispatched(jax_spectral.eigh, 0)
+    expm = dispatched(jax_exponential.expm, 0)
+    matmul = dispatched(matmul, 0, 1)
+    move = dispatched(move, 0)
+    norm = dispatched(norm, 0)
+    svd = dispatched(jax_spectral.svd, 0)
+    qr = staticmethod(qr)
+
+    def is_traced(self, flat: Array) -> bool:
+        # An array that spans processes is as unreadable as a tracer.
+        return isinstance(flat, jax.core.Tracer) or not getattr(
+            flat, "is_fully_addressable", True
+        )
+
+
+BACKEND: Backend = JaxBackend()
+
+# %% [markdown]
+# ## One leaf
+#
+# JAX transforms functions of *pytrees*: containers with arrays as leaves and
+# everything else static. A tensor is a pytree with a single leaf, its buffer,
+# however many sectors it has.
+#
+# There is one more static bit. The $S$ of a complex tensor is real, but
+# [its tangent is not](02_rules.py). So under JAX its buffer is complex, and a
+# flag says that the imaginary part is zero. `S.dtype`, `S.data` and
+# `to_matrices(S)` are real, while tenet's operations use the full buffer.
+
+# %% tags=["export"] module="tenet.pytree"
+"""Registration of SymmetricTensor with JAX."""
+
+from tenet.structure.layout import Structure
+
+
+def flatten(t: SymmetricTensor) -> tuple[tuple[Array], tuple[Structure, bool]]:
+    return (t.buffer,), (t.structure, t._real)
+
+
+def unflatten(static: tuple[Structure, bool], leaves: Any) -> SymmetricTensor:
+    # JAX also passes batches and placeholders, so nothing can be checked.
+    (leaf,) = leaves
+    if type(leaf) is np.ndarray and leaf.flags.writeable:
+        leaf = leaf.copy()
+    t = wrap(static[0], leaf)
+    t._real = static[1]
+    return t
+
+
+def register() -> None:
+    jax.tree_util.register_pytree_node(SymmetricTensor, flatten, unflatten)
+
+
+# %% [markdown]
+# ## Two gradients
+#
+# `jax.grad` differentiates with respect to the stored numbers, and that is
+# what an optimiser wants. It is not the gradient in the sense of geometry,
+# because the inner product weighs each sector by $d_c$. For line searches, and
+# to agree with the gradient of the dense array, we want the $g$ for which
+#
+# $$df = \operatorname{Re}\,\langle g, dt\rangle .$$
+#
+# It is the conjugate of JAX's, divided by $d_c$.
+
+# %% tags=["export"] module="tenet.ad"
+"""Gradients with respect to the inner product of tensors."""
+
+from tenet.ops.arithmetic import weighted
+from tenet.tensor import derived, enable_jax
+
+enable_jax()
+
+
+def as_direction(gradient: Any) -> Any:
+    def convert(g: Any) -> Any:
+        if not isinstance(g, SymmetricTensor):
+            return g.conj() if jnp.iscomplexobj(g) else g
+        return derived(
+            g.structure, weighted(g.structure, g.buffer.conj(), -1.0), g
+        )
+
+    return jax.tree.map(
+        convert, gradient, is_leaf=lambda x: isinstance(x, SymmetricTensor)
+    )
+
+
+def value_and_grad(
+    function: Callable[..., Any], *args: Any, **kwargs: Any
+) -> Callable[..., tuple[Any, Any]]:
+    """Like ``jax.value_and_grad``, with the gradient of `grad`."""
+    stored = jax.value_and_grad(function, *args, **kwargs)
+
+    @functools.wraps(function)
+    def geometric(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        value, gradient = stored(*args, **kwargs)
+        return value, as_direction(gradient)
+
+    return geometric
+
+
+def grad(
+    function: Callable[..., Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    **kwargs: Any,
+) -> Callable[..., Any]:
+    """Like ``jax.grad``, but ``inner(g, d).real`` is the derivative along d.
+
+    So ``-g`` is the direction of steepest descent, and ``g.to_dense()`` is
+    the gradient of the dense array. Plain complex arrays among the
+    arguments get the same, conjugated, convention.
+
+    Examples
+    --------
+    >>> t = tenet.identity(GradedSpace.new(SU2, {SU2Sector(2): 1}))
+    >>> g = tenet.ad.grad(lambda t: tenet.norm(t) ** 2 / 2)(t)
+    >>> tenet.allclose(g, t)
+    True
+    """
+    both = value_and_grad(function, argnums, has_aux, **kwargs)
+
+    @functools.wraps(function)
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        value, found = both(*args, **kwargs)
+        return (found, value[1]) if has_aux else found
+
+    return gradient
+
+
+# %%
+import tenet
+from tenet import GradedSpace
+from tenet.symmetry import SU2, SU2Sector
+
+v = GradedSpace.new(SU2, {SU2Sector(0): 1, SU2Sector(2): 1})
+t = tenet.identity(v).to_backend("jax")
+
+
+def half_square(t: SymmetricTensor) -> Array:
+    return tenet.norm(t) ** 2 / 2
+
+
+assert np.allclose(jax.grad(half_square)(t).data, [1, 3])
+assert np.allclose(grad(half_square)(t).data, [1, 1])

@@ -1,0 +1,168 @@
+# Exported from notebooks/7_jax/04_backend.py
+"""The dense kernels on JAX."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tenet.dense import jax_exponential, jax_spectral
+from tenet.dense.backend import Backend, Kernel, get_backend
+from tenet.dense.boxes import Plan
+from tenet.dense.jax_shuffle import Shuffle, shuffle
+from tenet.dense.jax_stacks import (
+    equal,
+    from_stacks,
+    similar,
+    times,
+    to_stacks,
+)
+from tenet.dense.numpy_backend import transposed
+from tenet.dense.packing import Array, Packing
+
+
+@jax.custom_jvp
+def norm(flat: Array) -> Array:
+    info = jnp.finfo(flat.dtype)
+    big = 2.0 ** int(0.7 * info.maxexp)
+    scaled = flat * np.array([[1], [1 / big], [big]], info.dtype)
+    plain, shrunk, grown = jnp.sqrt((scaled.conj() * scaled).real.sum(1))
+    small = plain < 2.0 ** (-0.3 * info.maxexp)
+    return jnp.where(
+        small, grown / big, jnp.where(plain < np.inf, plain, shrunk * big)
+    )
+
+
+@norm.defjvp
+def norm_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    size = norm(primals[0])
+    direction = primals[0] * (1 / jnp.where(size == 0, 1, size))
+    return size, jnp.vdot(direction, tangents[0], precision="highest").real
+
+
+def move(flat: Array, plan: Plan) -> Array:
+    sources, targets, weights = plan.table if plan.small else plan.make_table()
+    if targets is None:
+        targets = np.arange(plan.target.size)
+    flat = flat.astype(plan.mixing.result_type(flat.dtype))
+    return shuffle(
+        flat, Shuffle(sources, targets, weights, (flat.size, plan.target.size))
+    )
+
+
+def adjoint(flat: Array, packing: Packing) -> Array:
+    index = np.arange(packing.size)
+    by = Shuffle(transposed(index, packing), index, None, (flat.size,) * 2)
+    return shuffle(flat, by).conj()
+
+
+def diagonal(values: Array, packing: Packing) -> Array:
+    sizes = values.size, packing.size
+    return shuffle(
+        values, Shuffle(np.arange(values.size), packing.diagonal, None, sizes)
+    )
+
+
+def matmul(a: Array, b: Array, packings: Sequence[Packing]) -> Array:
+    dtype, (left, right, result) = jnp.result_type(a, b), packings
+    groups = similar([(*x, n) for x, (_, n) in zip(left.shapes, right.shapes)])
+    xs, ys = (
+        to_stacks(a.astype(dtype), left, groups),
+        to_stacks(b.astype(dtype), right, groups),
+    )
+    return from_stacks(list(map(times, xs, ys)), result, groups)
+
+
+def blockwise(
+    kernel: Kernel,
+    flats: tuple[Array, ...],
+    packings: tuple[Packing, ...],
+    *options: Any,
+) -> list[Array]:
+    def one(*matrices: Array) -> list[Array]:
+        return [
+            jnp.atleast_2d(x) for x in kernel(BACKEND, *matrices, *options)
+        ]
+
+    classes = equal(list(zip(*[packing.shapes for packing in packings])))
+    inputs = [to_stacks(*pair, classes) for pair in zip(flats, packings)]
+    results = []
+    with jax.default_matmul_precision("highest"):
+        for stacks in zip(*map(jax.vmap(one), *inputs)):
+            shapes = {
+                i: x.shape[1:] for x, c in zip(stacks, classes) for i in c
+            }
+            packing = Packing(shapes[i] for i in sorted(shapes))
+            results.append(from_stacks(stacks, packing, classes))
+    return results
+
+
+def qr(a: Array, complete: bool = False) -> tuple[Array, Array]:
+    if not a.size:
+        return jnp.eye(len(a), len(a) * complete, dtype=a.dtype), a[:0]
+    q, r = jnp.linalg.qr(a, "complete" if complete else "reduced")
+    return q, r[: min(a.shape)]
+
+
+def at_hand(array: Array) -> bool:
+    """Whether NumPy can read this array where it lies."""
+    if isinstance(array, jax.core.Tracer):
+        return False
+    if isinstance(array, np.ndarray):
+        return True
+    first, *others = array.devices()
+    return not others and first.platform == "cpu"
+
+
+def dispatched(function: Callable[..., Any], *arrays: int) -> Any:
+    """A backend method; the arguments other than `arrays` are static."""
+    static = [i for i in range(8) if i not in arrays]
+    compiled = functools.cache(
+        lambda count: jax.jit(
+            function, static_argnums=static[: count - len(arrays)]
+        )
+    )
+
+    def method(*arguments: Any) -> Any:
+        if not all(
+            map(at_hand, jax.tree.leaves([arguments[i] for i in arrays]))
+        ):
+            return compiled(len(arguments))(*arguments)
+        on_host = [
+            jax.tree.map(np.asarray, x) if i in arrays else x
+            for i, x in enumerate(arguments)
+        ]
+        result = getattr(get_backend("numpy"), function.__name__)(*on_host)
+        return jax.tree.map(jnp.asarray, result)
+
+    return staticmethod(method)
+
+
+class JaxBackend:
+    name = "jax"
+    xp: Any = jnp
+
+    adjoint = dispatched(adjoint, 0)
+    blockwise = dispatched(blockwise, 1)
+    diagonal = dispatched(diagonal, 0)
+    eigh = dispatched(jax_spectral.eigh, 0)
+    expm = dispatched(jax_exponential.expm, 0)
+    matmul = dispatched(matmul, 0, 1)
+    move = dispatched(move, 0)
+    norm = dispatched(norm, 0)
+    svd = dispatched(jax_spectral.svd, 0)
+    qr = staticmethod(qr)
+
+    def is_traced(self, flat: Array) -> bool:
+        # An array that spans processes is as unreadable as a tracer.
+        return isinstance(flat, jax.core.Tracer) or not getattr(
+            flat, "is_fully_addressable", True
+        )
+
+
+BACKEND: Backend = JaxBackend()

@@ -1,0 +1,97 @@
+# Exported from notebooks/7_jax/03_kernels.py
+"""The matrix exponential on JAX, for any norm, with all derivatives."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from tenet.dense.exponential import TAYLOR
+from tenet.dense.jax_stacks import (
+    from_stacks,
+    similar,
+    times,
+    to_stacks,
+)
+from tenet.dense.packing import Array, Packing
+
+
+def raw_expm(a: Array) -> Array:
+    """The exponential of a stack; JAX can differentiate it only forwards."""
+    eye = np.eye(a.shape[2], dtype=a.dtype)
+    mean = (abs(lax.stop_gradient(a)) / len(eye)).sum(1).max(1)[:, None, None]
+    count = jnp.ceil(jnp.log2(mean) + float(np.log2(len(eye))))
+    count = jnp.where(jnp.isfinite(count), count, 0).clip(0).astype(int)
+    one = jnp.ones_like(mean)
+    a = a * jnp.ldexp(one, -(count // 2)) * jnp.ldexp(one, count // 2 - count)
+
+    square = times(a, a)
+    powers, fourth = (eye, a, square, times(a, square)), times(square, square)
+    terms = TAYLOR[:5].tolist()
+    terms[0][0] = 0  # the leading 1 goes into C
+    *parts, e = (sum(c * x for c, x in zip(row, powers)) for row in terms)
+    for part in reversed(parts):
+        e = part + times(fourth, e)
+
+    def squared(state: Any) -> Any:
+        c, e, left = state
+        decayed = c * (abs(jnp.diagonal(e, 0, 1, 2)[:, None] + 1) < 0.5)
+        c, e = c - decayed, e + decayed * eye
+        e = jnp.where(left > 0, (c + c.mT) * e + times(e, e), e)
+        return c, e, left - 1
+
+    start = jnp.ones_like(mean, shape=(len(a), 1, len(eye))), e, count
+    c, e, _ = lax.while_loop(lambda state: state[2].max() > 0, squared, start)
+    return e + c * eye
+
+
+frechet_p = Primitive("tenet_expm_derivative")
+
+
+def frechet(a: Array, e: Array) -> Array:
+    return jax.jvp(raw_expm, (a,), (e,))[1]
+
+
+def frechet_along_a(da: Array, a: Array, e: Array) -> Array:
+    n, zero = a.shape[2], jnp.zeros_like(a)
+    size = abs(lax.stop_gradient(e)).max((1, 2), keepdims=True)
+    size = jnp.where(size > 0, size, 1)
+    both = (
+        jnp.block([[a, e / size], [zero, a]]),
+        jnp.block([[da, zero], [zero, da]]),
+    )
+    return size * frechet_p.bind(*both)[:, :n, n:]
+
+
+def frechet_batched(args: Any, axes: Any) -> tuple[Array, int]:
+    a, e = jax.vmap(lambda a, e: (a, e), tuple(axes))(*args)
+    flat = [x.reshape(-1, *x.shape[2:]) for x in (a, e)]
+    return frechet_p.bind(*flat).reshape(e.shape), 0
+
+
+frechet_p.def_impl(frechet)
+frechet_p.def_abstract_eval(lambda a, e: e)
+mlir.register_lowering(frechet_p, mlir.lower_fun(frechet, False))
+batching.primitive_batchers[frechet_p] = frechet_batched
+ad.defjvp(frechet_p, frechet_along_a, lambda de, a, e: frechet_p.bind(a, de))
+ad.primitive_transposes[frechet_p] = lambda y, a, e: (
+    None,
+    frechet_p.bind(a.mT, ad.instantiate_zeros(y)),
+)
+
+expm_stack = jax.custom_jvp(raw_expm)
+expm_stack.defjvps(lambda e, _, a: frechet_p.bind(a, e))
+
+
+def expm(flat: Array, packing: Packing) -> Array:
+    if not packing.size:
+        return flat
+    groups = similar([(n, n, n) for n, _ in packing.shapes])
+    stacks = [expm_stack(a) for a in to_stacks(flat, packing, groups)]
+    return from_stacks(stacks, packing, groups)
