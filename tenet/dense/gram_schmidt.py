@@ -1,0 +1,98 @@
+# Exported from notebooks/1_matrices/01_gram_schmidt.py
+"""QR decomposition by modified Gram-Schmidt."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tenet.dense.columns import (
+    Array,
+    as_matrix,
+    balanced,
+    dot,
+    length,
+    shifted,
+)
+
+
+def project_out(q: Array, v: Array) -> Array:
+    """One pass: remove q's columns from `v` in place; return the amounts."""
+    amounts = np.zeros(q.shape[1], q.dtype)
+    for i, column in enumerate(q.T):
+        amounts[i] = dot(column, v)
+        v -= amounts[i] * column
+    return amounts
+
+
+def split(q: Array, v: Array, twice: bool) -> tuple[Array, Any, Array | None]:
+    """Write ``v = q @ amounts + size * unit``; unit is None if size is 0."""
+    v, original = v.copy(), length(v)
+    amounts = project_out(q, v)
+    settled = not twice and (
+        length(v) > original * np.finfo(v.dtype).eps ** (2 / 3)
+    )
+    v, exponent = balanced(v)
+    for _ in range(3):
+        if not settled:
+            before = length(v)
+            amounts += shifted(project_out(q, v), exponent)
+            settled = length(v) > 0.9 * before
+    if not settled:
+        return amounts, 0, None
+    return amounts, np.ldexp(length(v), exponent), v / length(v)
+
+
+def new_direction(q: Array) -> Array:
+    """A unit vector perpendicular to the columns of a tall `q`."""
+    axis = np.zeros(len(q), q.dtype)
+    axis[np.argmin((abs(q) ** 2).sum(axis=1))] = 1
+    for _ in range(3):
+        project_out(q, axis)
+    return np.asarray(axis / length(axis))
+
+
+def mgs(a: ArrayLike, reorthogonalize: bool = True) -> tuple[Array, Array]:
+    """Factor ``a = q @ r`` by modified Gram-Schmidt.
+
+    Parameters
+    ----------
+    a : array_like, shape (m, n)
+        Real or complex, and finite. Its precision is kept; integers become
+        float64, and float16 becomes float32. It is not modified.
+    reorthogonalize : bool
+        Make a second pass. Without it, `q` loses orthogonality in
+        proportion to the condition number of `a`.
+
+    Returns
+    -------
+    q : ndarray, shape (m, k)
+        With k = min(m, n). Orthonormal columns, even where those of `a` are
+        dependent.
+    r : ndarray, shape (k, n)
+        Upper triangular, with a real, non-negative diagonal.
+
+    Raises
+    ------
+    TypeError
+        If `a` is not numeric.
+    ValueError
+        If `a` is not a finite matrix, or `r` overflows.
+
+    Examples
+    --------
+    >>> q, r = tenet.dense.mgs([[3, 1], [4, 3]])
+    >>> r.round(12)
+    array([[5., 3.],
+           [0., 1.]])
+    """
+    a, exponents = balanced(as_matrix(a))
+    m, n = a.shape
+    k = min(m, n)
+    q, r = np.zeros((m, k), a.dtype, "F"), np.zeros((k, n), a.dtype)
+    for j in range(k):
+        r[:j, j], r[j, j], unit = split(q[:, :j], a[:, j], reorthogonalize)
+        q[:, j] = new_direction(q[:, :j]) if unit is None else unit
+    for j in range(k, n):  # a wide matrix: q is already a whole basis
+        r[:, j] = split(q, a[:, j], twice=True)[0]
+    return q, shifted(r, exponents)

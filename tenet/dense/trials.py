@@ -1,0 +1,36 @@
+# Exported from notebooks/1_matrices/01_gram_schmidt.py
+"""Matrices of chosen difficulty, and a score for their QR."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+
+def conditioned(
+    m: int, n: int, kappa: float, dtype: DTypeLike = np.float32, seed: int = 0
+) -> NDArray[Any]:
+    """A random real m x n matrix, m >= n, with condition number `kappa`.
+
+    Examples
+    --------
+    >>> round(np.linalg.cond(conditioned(6, 3, 100)))
+    100
+    """
+    rng = np.random.default_rng(seed)
+    left = np.linalg.qr(rng.standard_normal((m, n))).Q
+    right = np.linalg.qr(rng.standard_normal((n, n))).Q
+    stretches = np.geomspace(1, 1 / kappa, n)
+    return np.asarray(left * stretches @ right, dtype)
+
+
+def orthogonality_loss(q: ArrayLike) -> float:
+    """The largest entry of ``q† q - I``, computed in double precision.
+
+    Examples
+    --------
+    >>> orthogonality_loss([[1, 0], [0, 2]])
+    3.0
+    """
+    q = np.asarray(q, np.complex128 if np.iscomplexobj(q) else np.float64)
+    return float(np.abs(q.conj().T @ q - np.eye(q.shape[1])).max(initial=0))
