@@ -4,8 +4,9 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 DATA ?= tests/reference/tensorkit/tensorkit.json.gz
 CHAPTERS := $(sort $(wildcard notebooks/*/*.py))
+C_SOURCES := $(wildcard tenet/tiny/*.c tenet/tiny/c/*.[ch])
 
-.PHONY: demo test lint export validate book lab bench clean
+.PHONY: demo test test-mcu lint export validate book lab bench clean
 
 demo: $(VENV)/.has-core
 	@$(BIN)/python -m tests.demo
@@ -17,6 +18,10 @@ test: lint
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadscope \
 		--nbval-lax --nbval-current-env --nbval-cell-timeout 180 \
 		tests build/chapters
+
+# Needs gcc-arm-none-eabi, libnewlib-arm-none-eabi and qemu-system-arm.
+test-mcu:
+	@$(PYTHON) tests/tiny/mcu.py $(ARGS)
 
 lint: $(VENV)/.has-test
 	$(BIN)/python book/export.py --check
@@ -49,6 +54,6 @@ clean:
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.has-%: pyproject.toml $(wildcard tenet/tiny/*.[ch]) | $(VENV)/pyvenv.cfg
+$(VENV)/.has-%: pyproject.toml $(C_SOURCES) | $(VENV)/pyvenv.cfg
 	$(BIN)/pip install -q --no-compile -e ".$(if $(filter core,$*),,[$*])"
 	@touch $@

@@ -27,20 +27,19 @@ def project_out(q: Array, v: Array) -> Array:
 
 def split(q: Array, v: Array, twice: bool) -> tuple[Array, Any, Array | None]:
     """Write ``v = q @ amounts + size * unit``; unit is None if size is 0."""
-    v, original = v.copy(), length(v)
-    amounts = project_out(q, v)
-    settled = not twice and (
-        length(v) > original * np.finfo(v.dtype).eps ** (2 / 3)
-    )
-    v, exponent = balanced(v)
-    for _ in range(3):
-        if not settled:
-            before = length(v)
-            amounts += shifted(project_out(q, v), exponent)
-            settled = length(v) > 0.9 * before
-    if not settled:
-        return amounts, 0, None
-    return amounts, np.ldexp(length(v), exponent), v / length(v)
+    amounts, exponent = np.zeros(q.shape[1], q.dtype), np.array(0)
+    # The fraction of v that must survive each pass, for it to be the last.
+    first = np.inf if twice else np.finfo(v.dtype).eps ** (2 / 3)
+    for enough in first, 0.9, 0.9, 0.9:
+        if not v.any():
+            break
+        v, shift = balanced(v)  # what is left may be tiny
+        exponent += shift
+        before = length(v)
+        amounts += shifted(project_out(q, v), exponent)
+        if (after := length(v)) > enough * before:
+            return amounts, np.ldexp(after, exponent), v / after
+    return amounts, 0, None
 
 
 def new_direction(q: Array) -> Array:

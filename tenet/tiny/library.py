@@ -1,0 +1,76 @@
+# Exported from notebooks/1_matrices/03_float32_in_c.py
+"""Load the C kernels, hand them arrays, and raise their errors."""
+
+import ctypes
+import math
+import struct
+from functools import cache, lru_cache
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+
+
+@cache
+def library() -> ctypes.CDLL:
+    """The shared library that was built when tenet was installed."""
+    spec = find_spec("tenet.tiny.c.kernels")
+    if spec is None or spec.origin is None:
+        raise RuntimeError(
+            "tenet.tiny needs its C library, which was not built: no working "
+            "C compiler was found when tenet was installed. Install one and "
+            "reinstall tenet, or use tenet.dense.mgs and tenet.dense.hqr."
+        )
+    return ctypes.CDLL(spec.origin)
+
+
+class Batch(NamedTuple):
+    """What the C loops need to know about a stack of matrices."""
+
+    header: bytes  # the struct `batch` of batch.c
+    workspace: Any  # a ctypes type: calling it allocates the bytes
+
+
+@lru_cache(maxsize=256)
+def plan(shape: tuple[int, ...], option: int, kernel: str) -> Batch:
+    """Check a shape, and ask a kernel how much workspace it needs."""
+    m, n = shape[-2:]
+    if m < n:
+        raise ValueError(
+            f"the matrix is {m} x {n}, but tenet.tiny needs at least as many "
+            "rows as columns"
+        )
+    if m * max(n, option) >= 2**31:  # ctypes would wrap m or n silently
+        raise ValueError(
+            f"a {m} x {max(n, option)} matrix is too large: tenet.tiny "
+            "indexes with 32 bits"
+        )
+    workspace_size = library()[f"tiny_{kernel}_f32_workspace_size"]
+    workspace_size.restype = ctypes.c_size_t
+    sizes = (m, n, option) if kernel == "lstsq" else (m, n)
+    size = workspace_size(*sizes)
+    count = math.prod(shape[:-2]) if n else 0
+    header = struct.pack("NNiii0N", count, size, m, n, option)
+    return Batch(header, ctypes.c_char * size)
+
+
+# The cheapest way to give ctypes the address of a writable array.
+pointer: Any = (ctypes.c_char * 0).from_buffer
+
+
+def check(status: int) -> None:
+    """Turn a C error code into an exception."""
+    if status == 0x70101:
+        raise np.linalg.LinAlgError(
+            "the columns of a are linearly dependent, to float32's precision"
+        )
+    if status:
+        causes = {
+            0x70001: "the problem is too large to index with 32 bits",
+            0x70002: "the input contains NaN or infinity",
+            0x70102: "a column's norm or the solution overflows float32",
+        }
+        raise ValueError(causes.get(status, f"C error {status:#x}"))
