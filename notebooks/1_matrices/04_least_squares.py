@@ -147,8 +147,8 @@ def lstsq(a: ArrayLike, b: ArrayLike) -> Floats:
         check(library().tiny_batch_lstsq(header, *arrays, workspace()))
         if (worst := errors.max() if stack else errors[()]) > 0.01:
             warnings.warn(
-                "a is too ill-conditioned for float32: the solution may be "
-                f"off by {worst:.0%} or more",
+                "a is too ill-conditioned for float32: the solution's "
+                f"relative error may be {worst:.0%} or more",
                 stacklevel=2,
             )
     return x[..., 0] if vectors else x

@@ -1,3 +1,4 @@
+from contextlib import suppress
 from fractions import Fraction
 
 import numpy as np
@@ -114,6 +115,20 @@ def test_dependent_columns_are_refused(m, factor):
     x = np.random.default_rng(m).normal(size=m)
     with pytest.raises(np.linalg.LinAlgError, match="dependent"):
         tiny.lstsq(np.column_stack([x, np.ones(m), factor * x]), x**2)
+
+
+@pytest.mark.filterwarnings("error")
+def test_no_wrong_answer_is_silent():
+    rng, answered = np.random.default_rng(0), 0
+    for seed, kappa in enumerate(np.geomspace(1e6, 1e8, 400)):
+        a = conditioned(30, 5, kappa, seed=seed)
+        b = np.float32(a @ rng.normal(size=5) + 1e-6 * rng.normal(size=30))
+        with suppress(np.linalg.LinAlgError, UserWarning):
+            x = tiny.lstsq(a, b)
+            truth = np.linalg.lstsq(np.float64(a), np.float64(b))[0]
+            assert np.linalg.norm(x - truth) < 0.03 * np.linalg.norm(truth)
+            answered += 1
+    assert answered > 100
 
 
 def test_a_hopeless_fit_warns_and_still_fits():

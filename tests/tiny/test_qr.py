@@ -69,6 +69,12 @@ def test_one_pass_reproduces_any_matrix(qr, a):
     check_qr(a, *qr(a, reorthogonalize=False), orthogonal=False)
 
 
+@each({"dense": dense.mgs, "tiny": tiny.mgs})
+def test_one_pass_reproduces_a_after_losing_orthogonality(qr):
+    a = np.float32(np.linspace(0, 1, 179)[:, None] ** np.arange(178))
+    check_qr(a, *qr(a, reorthogonalize=False), orthogonal=False)
+
+
 @given(shape=tall_shapes, seed=st.integers(0, 999))
 def test_c_and_numpy_agree_with_lapack(shape, seed):
     a = conditioned(*shape, kappa=10, seed=seed)

@@ -39,6 +39,7 @@
 #define orthogonality WIDE(orthogonality)
 #define overlaps WIDE(overlaps)
 #define project_back WIDE(project_back)
+#define project_back_in_turn WIDE(project_back_in_turn)
 #define project_forward WIDE(project_forward)
 #define purify WIDE(purify)
 #define record WIDE(record)

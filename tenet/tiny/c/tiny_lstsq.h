@@ -124,6 +124,9 @@ KERNEL float solve_panel(const least_squares *p, int first, int width)
                 previous[l] = lane(change, l);
                 error[l] = lane(change, l) / lane(size, l);
                 record(p, first + l, l, done ? 1.0f : 0.0f, b_scale[l]);
+            } else { /* slow steps add up to more than the last of them */
+                const float rate = lane(change, l) / previous[l];
+                error[l] /= larger_1(1.0f - rate, 0.01f);
             }
             if (!better || done)
                 active &= ~(1u << l);

@@ -44,14 +44,27 @@ KERNEL float project_back(float *a, int m, int k, int j, float *s)
     return sum_lanes(removed);
 }
 
-/* Repeat project_back until it removes little. Add the amounts, times
+/* The same, a column at a time. That is slower, but unlike project_back it
+ * shortens column j even if the earlier ones are far from orthogonal. */
+KERNEL float project_back_in_turn(float *a, int m, int k, int j, float *s)
+{
+    for (int i = 0; i < j; i++) {
+        s[i] = dots_1(a + i, k, a + j, k, m);
+        add_outer_1(a + i, k, -s[i], a + j, k, m);
+    }
+    return squared_norm(s, 1, j);
+}
+
+/* Repeat a pass until it removes little. Add the amounts, times
  * `weight`, to column j of r; row j is still free, and serves as scratch.
  * Return the squared norm that is left, or 0 if it is only rounding. */
-KERNEL float purify(float *a, int m, int k, int j, float *r, float weight)
+KERNEL float purify(float *a, int m, int k, int j, float *r, float weight,
+                    int twice)
 {
     float *s = r + j * k;
     for (int pass = 0; pass < 3; pass++) {
-        const float removed = project_back(a, m, k, j, s);
+        const float removed = twice ? project_back(a, m, k, j, s)
+                                    : project_back_in_turn(a, m, k, j, s);
         const float kept = squared_norm(a + j, k, m);
         for (int i = 0; i < j; i++) {
             r[i * k + j] += weight * s[i];
@@ -97,11 +110,11 @@ ENTRY void mgs(float *a, int m, int k, float *r, int twice)
             kept = squared_norm(a + j, k, m);
         }
         if (j > 0 && kept > 0.0f && (twice || cancelled(r, k, j, scale, kept)))
-            kept = purify(a, m, k, j, r, 1.0f / scale);
+            kept = purify(a, m, k, j, r, 1.0f / scale, twice);
         const float diagonal = sqrtf(kept) / scale;
         if (kept == 0.0f) {
             choose_axis(a, m, k, j);
-            purify(a, m, k, j, r, 0.0f);
+            purify(a, m, k, j, r, 0.0f, twice);
             kept = larger_1(squared_norm(a + j, k, m), FLT_MIN);
         }
         scale_column(a + j, k, m, 1.0f / sqrtf(kept));
