@@ -26,14 +26,21 @@
 # r_{jj} = \lVert v \rVert, \qquad q_j = v / r_{jj}.
 # $$
 #
-# This is *classical* Gram-Schmidt, and it goes straight into NumPy.
+# This is *classical* Gram-Schmidt, and it goes straight into NumPy. (A cell
+# with an orange edge is part of the library: the package `tenet` is made by
+# joining those cells.)
 
-# %%
-import matplotlib.pyplot as plt
+# %% tags=["export"] module="tenet.dense.trials"
+"""Experiments on QR: a naive method, hard matrices, and a score."""
+
+from typing import Any
+
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 
-def classical(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def classical(a: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Classical Gram-Schmidt, for comparison only: it is not stable."""
     n = a.shape[1]
     q, r = np.zeros_like(a), np.zeros((n, n), a.dtype)
     for j in range(n):
@@ -44,6 +51,7 @@ def classical(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return q, r
 
 
+# %%
 q, r = classical(np.array([[3.0, 1.0], [4.0, 3.0]]))
 assert np.allclose(q, [[0.6, -0.8], [0.8, 0.6]])
 assert np.allclose(r, [[5, 3], [0, 1]])
@@ -61,15 +69,8 @@ assert np.allclose(r, [[5, 3], [0, 1]])
 # need matrices with a chosen $\kappa$, and a measure of the damage: the
 # largest entry of $Q^\dagger Q - I$.
 
-# %% tags=["export"] module="tenet.dense.trials"
-"""Matrices of chosen difficulty, and a score for their QR."""
 
-from typing import Any
-
-import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
-
-
+# %% tags=["export"]
 def conditioned(
     m: int, n: int, kappa: float, dtype: DTypeLike = np.float32, seed: int = 0
 ) -> NDArray[Any]:
@@ -128,9 +129,8 @@ assert orthogonality_loss(q) > 0.1
 #
 # ## From an algorithm to a function
 #
-# The cells with an orange edge are the source of the library, so they must
-# cope with whatever a caller brings. First, the input should be a finite
-# matrix of floating-point numbers.
+# A function that others rely on must cope with whatever they bring. First,
+# the input should be a finite matrix of floating-point numbers.
 
 
 # %% tags=["export"] module="tenet.dense.columns"
@@ -319,6 +319,8 @@ for a in [[0, 3], [0, 4]], [[1, 1], [2, 2]], [[1, 1j], [1j, 2]]:
 # difficulty.
 
 # %%
+import matplotlib.pyplot as plt
+
 kappas = 10.0 ** np.arange(8)
 methods = {
     "classical": classical,
@@ -345,8 +347,7 @@ plt.show()
 # that it is in trouble. At $\kappa = 10^4$, which is ordinary for measured
 # data, the second pass takes the loss from about $10^{-4}$ to about $10^{-7}$,
 # and it stays there however bad the matrix gets. That is why it is the
-# default. (The middle curve levels off where `split` starts to overrule the
-# request for one pass.)
+# default.
 
 # %%
 _, once, twice = losses.values()

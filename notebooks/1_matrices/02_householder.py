@@ -211,18 +211,7 @@ assert np.allclose(q[:, 3:].conj().T @ a, 0)
 # also plot the residual $\lVert QR - A \rVert / \lVert A \rVert$.
 
 # %%
-from tenet.dense.trials import conditioned, orthogonality_loss
-
-
-def classical(a: Array) -> tuple[Array, Array]:
-    q, r = np.zeros_like(a), np.zeros_like(a[: a.shape[1]])
-    for j, column in enumerate(a.T):
-        r[:, j] = q.T @ column
-        v = column - q @ r[:, j]
-        r[j, j] = length(v)
-        q[:, j] = v / r[j, j]
-    return q, r
-
+from tenet.dense.trials import classical, conditioned, orthogonality_loss
 
 methods = {
     "classical": classical,

@@ -38,8 +38,9 @@
 # | `TINY_ERR_DECOMP_SINGULAR` | 0x70101 | dependent columns in a fit |
 # | `TINY_ERR_DECOMP_OVERFLOW` | 0x70102 | a result beyond `float` |
 #
-# Firmware that already defines `tiny_error_t` and the first four codes
-# includes its own header first, or names it in the macro `TINY_ERROR_HEADER`.
+# Firmware may define `tiny_error_t` and the first four codes itself. If they
+# are macros it need only include its own header first; otherwise it names that
+# header in the macro `TINY_ERROR_HEADER`.
 #
 # ## Eight columns at once
 #
@@ -53,7 +54,8 @@
 # eight *neighbouring* columns, a **strip**, have their entries side by side in
 # every row, and a desktop processor multiplies eight floats in one
 # instruction. So the loops run down a strip, and carry eight sums in one
-# value of type `vec`.
+# value of type `vec`. Below, `splat` copies a float into every lane of a
+# `vec`, and `mad(a, b, c)` is $ab + c$.
 #
 # ```{literalinclude} /../tenet/tiny/c/tiny_strips.h
 # :language: c

@@ -197,8 +197,9 @@ ax.legend()
 plt.show()
 
 # %% [markdown]
-# At $\kappa = 10^4$ the normal equations have a digit or so left and QR has
-# about four. Refinement keeps six or more all the way to $\kappa = 10^6$.
+# At $\kappa = 10^4$ the normal equations are already useless, while QR has
+# about four digits. Refinement keeps six or more all the way to
+# $\kappa = 10^6$.
 
 # %%
 assert errors["normal equations"][4] > 1e-2

@@ -272,7 +272,7 @@ def stabilisation(
 ) -> np.ndarray:
     """A table of the modes of every even order up to `top`."""
     record = record.reshape(len(record), -1)
-    record = record[:, np.ptp(record, axis=0) > 0]  # drop dead sensors
+    record = record[:, np.ptp(record, axis=0) != 0]  # drop dead sensors
     sensors = record.shape[1]
     horizon = max(horizon, 2 * top // sensors)  # O must be tall
     basis, correlations = ssi(record / record.std(axis=0), horizon)
@@ -319,9 +319,16 @@ def draw(table: np.ndarray) -> None:
 draw(table)
 
 # %% [markdown]
+# One sensor is enough, if it stands where every mode moves it.
+
+# %%
+roof = trembling[:, -1]
+assert np.allclose(accepted(stabilisation(roof, RATE)), true_hz, rtol=5e-3)
+
+# %% [markdown]
 # ## Your own record
 #
-# A phone's accelerometer, left on a footbridge for five minutes, is enough.
+# Try a phone's accelerometer, left on a footbridge for five minutes.
 # Save the record as a `.npy` file, or as comma-separated numbers under one
 # header line, with a row per sample and a column per sensor (and no column of
 # times). Then fill in the first two lines below.
@@ -335,7 +342,7 @@ path = None  # for example "footbridge.csv"
 rate = RATE  # its samples per second
 
 if path is None:
-    record = trembling[:, -1]  # a stand-in: one sensor, on the roof
+    record = roof  # a stand-in
 elif path.endswith(".npy"):
     record = np.load(path)
 else:

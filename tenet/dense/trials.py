@@ -1,10 +1,22 @@
 # Exported from notebooks/1_matrices/01_gram_schmidt.py
-"""Matrices of chosen difficulty, and a score for their QR."""
+"""Experiments on QR: a naive method, hard matrices, and a score."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+
+def classical(a: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Classical Gram-Schmidt, for comparison only: it is not stable."""
+    n = a.shape[1]
+    q, r = np.zeros_like(a), np.zeros((n, n), a.dtype)
+    for j in range(n):
+        r[:j, j] = q[:, :j].conj().T @ a[:, j]
+        v = a[:, j] - q[:, :j] @ r[:j, j]
+        r[j, j] = np.linalg.norm(v)
+        q[:, j] = v / r[j, j]
+    return q, r
 
 
 def conditioned(

@@ -24,7 +24,7 @@ from tenet import tiny
 from tenet.tiny.library import library
 
 ROOT = Path(__file__).resolve().parents[2]
-SIZES = "4x4 8x8 32x8 50x3 20x20 50x50 200x20 1000x50 300x100"
+SIZES = "4x4 8x8 32x8 50x2 20x20 50x50 200x20 1000x8 1000x50 300x100"
 
 
 class Problem(ctypes.Structure):

@@ -13,8 +13,9 @@
 
 #include <stddef.h>
 
-/* Firmware with its own error codes includes them before this header, or
- * names their header: -DTINY_ERROR_HEADER='"errors.h"'. */
+/* Firmware with its own error codes names their header, as in
+ * -DTINY_ERROR_HEADER='"errors.h"'. If they are macros, it is enough to
+ * include them before this header. */
 #if defined(TINY_ERROR_HEADER)
 #include TINY_ERROR_HEADER
 #else
