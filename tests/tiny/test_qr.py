@@ -57,16 +57,12 @@ entries = st.one_of(
 )
 
 
-@each(ALL)
 @given(a=arrays(np.float32, tall_shapes, elements=entries))
-def test_any_finite_matrix(qr, a):
-    check_qr(a, *qr(a))
-
-
-@each({"dense": dense.mgs, "tiny": tiny.mgs})
-@given(a=arrays(np.float32, tall_shapes, elements=entries))
-def test_one_pass_reproduces_any_matrix(qr, a):
-    check_qr(a, *qr(a, reorthogonalize=False), orthogonal=False)
+def test_any_finite_matrix(a):
+    for qr in ALL.values():
+        check_qr(a, *qr(a))
+    for mgs in dense.mgs, tiny.mgs:
+        check_qr(a, *mgs(a, reorthogonalize=False), orthogonal=False)
 
 
 @each({"dense": dense.mgs, "tiny": tiny.mgs})
