@@ -19,7 +19,7 @@ extensions = [
     "sphinx_copybutton",
     "sphinx_togglebutton",
 ]
-exclude_patterns = ["*.py", "**/.ipynb_checkpoints"]
+exclude_patterns = ["*.py", "data", "**/.ipynb_checkpoints"]
 
 myst_enable_extensions = ["dollarmath", "colon_fence"]
 myst_heading_anchors = 3
@@ -27,6 +27,8 @@ nb_custom_formats = {".py": ["conf.read_chapter", {}]}
 nb_execution_mode = "force"
 nb_execution_timeout = 300
 nb_execution_raise_on_error = True
+nb_code_prompt_show = "Show the code"
+nb_code_prompt_hide = "Hide the code"
 nb_merge_streams = True
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"

@@ -4,7 +4,7 @@ import importlib
 import sys
 from types import ModuleType
 
-from tenet import dense, limits, symmetry
+from tenet import dense, limits, symmetry, tiny
 from tenet import ops as ops
 from tenet.errors import CapabilityError, StructureChangingError
 from tenet.ops import linalg
@@ -52,6 +52,7 @@ __all__ = [
     "norm",
     "repartition",
     "symmetry",
+    "tiny",
     "to_blocks",
     "to_dense",
     "to_matrices",

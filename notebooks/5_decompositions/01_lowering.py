@@ -34,11 +34,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from tenet.arguments import as_pair
+from tenet.arguments import as_flag, as_pair
 from tenet.dense.backend import Backend, Ranks, backend_of
 from tenet.dense.magnitude import all_finite
 from tenet.dense.packing import Array
@@ -78,7 +78,7 @@ def lower(t: SymmetricTensor, axes: Axes) -> tuple[Backend, Structure, Array]:
 
 
 # %%
-from tenet.ops.construct import from_matrices
+from tenet.ops.construct import from_matrices, identity
 from tenet.symmetry import U1
 
 v = GradedSpace.new(U1, {0: 1, 1: 1})
@@ -201,3 +201,60 @@ def in_map_order(structure: Structure) -> Structure:
 # %%
 with np.testing.assert_raises_regex(ValueError, "square"):
     check_square(structure, "eigh")
+
+# %% [markdown]
+# ## The gauge
+#
+# A bond has a freedom of its own: $XY = (XD)(D^\dagger Y)$ for any diagonal
+# $D$ of phases. LAPACK's choice is arbitrary, and may jump when the input
+# barely moves. Usually nobody minds. A fixed-point iteration does, since it
+# compares each factor with the previous one. On request, we turn every column
+# so that its largest entry is positive.
+
+# %% tags=["export"] module="tenet.ops.linalg.gauge"
+"""Fixing the phases on a bond."""
+
+from tenet.tensor import with_stored, wrap_diagonal
+
+
+def phase_of(backend: Backend, x: Array) -> Array:
+    """``x / abs(x)``, and 1 at zero."""
+    x = backend.xp.where(x == 0, 1, x)
+    return x / abs(x)
+
+
+def column_phases(backend: Backend, a: Array) -> tuple[Array]:
+    if not a.size:
+        return (a.ravel(),)
+    # The first of nearly equal entries, so that rounding cannot choose.
+    sizes, slack = abs(a), np.finfo(a.dtype).eps ** 0.5
+    rows = (sizes >= (1 - slack) * sizes.max(axis=0)).argmax(axis=0)
+    return (phase_of(backend, a[rows, np.arange(a.shape[1])]),)
+
+
+Factors = TypeVar("Factors", bound=tuple[SymmetricTensor, ...])
+
+
+def gauged(factors: Factors, fix_phases: bool) -> Factors:
+    """Left, middle and perhaps right factors, in the fixed gauge if asked."""
+    if fix_phases is False or not as_flag(fix_phases, "fix_phases"):
+        return factors
+    left, middle, *right = factors
+    backend, packing = backend_of(left.buffer), left.structure.packing
+    (values,) = backend.blockwise(column_phases, (left.buffer,), (packing,))
+    phases, back = (
+        wrap_diagonal(middle.structure, x) for x in (values, values.conj())
+    )
+    if backend.is_traced(values):  # the tangent need not commute with phases
+        middle = with_stored(middle, (phases @ middle @ back).buffer)
+    return cast("Factors", (left @ back, middle, *(phases @ x for x in right)))
+
+
+# %%
+x = from_matrices(
+    [Leg(wide, OUT), Leg(bond, IN)],
+    {0: [[1, -1], [-2j, 1]], 1: np.ones((4, 1))},
+)
+one = identity(bond)
+fixed, _, undo = gauged((x, one, one), fix_phases=True)
+assert np.allclose(fixed.data[:4], [1j, 1, 2, -1]) and fixed @ undo == x

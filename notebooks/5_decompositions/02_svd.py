@@ -19,13 +19,18 @@
 
 from __future__ import annotations
 
+from tenet.ops.linalg.gauge import gauged
 from tenet.ops.linalg.lowering import Axes, as_bond, frame_of, lower
 from tenet.structure.spaces import GradedSpace
 from tenet.tensor import SymmetricTensor, wrap, wrap_diagonal
 
 
 def svd(
-    t: SymmetricTensor, axes: Axes = None, *, bond: GradedSpace | None = None
+    t: SymmetricTensor,
+    axes: Axes = None,
+    *,
+    bond: GradedSpace | None = None,
+    fix_phases: bool = False,
 ) -> tuple[SymmetricTensor, SymmetricTensor, SymmetricTensor]:
     """``repartition(t, *axes) = U @ S @ Vh``, with isometric U and Vh.
 
@@ -38,6 +43,8 @@ def svd(
         Keep only the largest ``bond.degeneracy(c)`` values in each sector,
         which gives the best approximation of those ranks. To choose a bond
         from the values, see `select_bond` and `svd_truncated`.
+    fix_phases : bool
+        Make the largest entry in each column of U real and positive.
 
     Returns
     -------
@@ -66,7 +73,8 @@ def svd(
     backend, structure, data = lower(t, axes)
     left, middle, right, ranks = frame_of(structure, as_bond(bond))
     u, s, vh = backend.svd(data, structure.packing, ranks)
-    return wrap(left, u), wrap_diagonal(middle, s, data), wrap(right, vh)
+    factors = wrap(left, u), wrap_diagonal(middle, s, data), wrap(right, vh)
+    return gauged(factors, fix_phases)
 
 
 # %% [markdown]

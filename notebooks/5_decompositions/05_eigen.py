@@ -27,6 +27,7 @@ from tenet.arguments import as_flag
 from tenet.dense.backend import Backend
 from tenet.dense.magnitude import vector_norm
 from tenet.dense.packing import Array
+from tenet.ops.linalg.gauge import gauged
 from tenet.ops.linalg.lowering import (
     Axes,
     as_bond,
@@ -71,6 +72,7 @@ def eigh(
     *,
     bond: GradedSpace | None = None,
     check: bool = True,
+    fix_phases: bool = False,
 ) -> tuple[SymmetricTensor, SymmetricTensor]:
     """``repartition(t, *axes) = V @ W @ adjoint(V)`` for a Hermitian map.
 
@@ -85,6 +87,8 @@ def eigh(
     check : bool
         Refuse a map that is not Hermitian. Unchecked, or under a JAX trace,
         its Hermitian part is diagonalised.
+    fix_phases : bool
+        Make the largest entry of each eigenvector real and positive.
 
     Returns
     -------
@@ -103,7 +107,8 @@ def eigh(
     backend, structure, data = lower_hermitian(t, axes, check, "eigh")
     frame = frame_of(structure, as_bond(bond))
     w, v = backend.eigh(data, structure.packing, frame.ranks)
-    return wrap_diagonal(frame.middle, w, data), wrap(frame.left, v)
+    factors = wrap(frame.left, v), wrap_diagonal(frame.middle, w, data)
+    return gauged(factors, fix_phases)[::-1]
 
 
 # %% [markdown]

@@ -71,7 +71,7 @@ from tenet.dense.packing import Array, Matrix
 
 def neighbours(values: Array, kept: Matrix) -> tuple[Array, Array]:
     """Which pairs of values count as equal, and the level of rounding."""
-    info, sizes = jnp.finfo(values.dtype), abs(values)
+    info, sizes = np.finfo(values.dtype), abs(values)
     floor = 4 * info.eps * sizes.max(1)[:, None, None] + info.tiny
     same_side = kept[:, :, None] == kept[:, None, :]
     tolerance = (same_side * info.eps**0.5).astype(values.dtype)
@@ -143,7 +143,7 @@ def svd_tangents(
     def tilt(outside: Array, possible: Matrix) -> Array:
         row = values[:, None, :]
         zero = (
-            row <= jnp.finfo(row.dtype).eps * floor + jnp.finfo(row.dtype).tiny
+            row <= np.finfo(row.dtype).eps * floor + np.finfo(row.dtype).tiny
         )
         return solve(
             lambda z: times(z, s),

@@ -42,7 +42,7 @@ from tenet.tensor import SymmetricTensor, wrap
 
 @jax.custom_jvp
 def norm(flat: Array) -> Array:
-    info = jnp.finfo(flat.dtype)
+    info = np.finfo(flat.dtype)
     big = 2.0 ** int(0.7 * info.maxexp)
     scaled = flat * np.array([[1], [1 / big], [big]], info.dtype)
     plain, shrunk, grown = jnp.sqrt((scaled.conj() * scaled).real.sum(1))

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from tenet.dense.jax_stacks import dagger, times
@@ -18,7 +19,7 @@ from tenet.dense.packing import Array, Matrix
 
 def neighbours(values: Array, kept: Matrix) -> tuple[Array, Array]:
     """Which pairs of values count as equal, and the level of rounding."""
-    info, sizes = jnp.finfo(values.dtype), abs(values)
+    info, sizes = np.finfo(values.dtype), abs(values)
     floor = 4 * info.eps * sizes.max(1)[:, None, None] + info.tiny
     same_side = kept[:, :, None] == kept[:, None, :]
     tolerance = (same_side * info.eps**0.5).astype(values.dtype)
@@ -72,7 +73,7 @@ def svd_tangents(
     def tilt(outside: Array, possible: Matrix) -> Array:
         row = values[:, None, :]
         zero = (
-            row <= jnp.finfo(row.dtype).eps * floor + jnp.finfo(row.dtype).tiny
+            row <= np.finfo(row.dtype).eps * floor + np.finfo(row.dtype).tiny
         )
         return solve(
             lambda z: times(z, s),

@@ -3,18 +3,65 @@
 
 from __future__ import annotations
 
-from tenet.dense.backend import Backend
+import functools
+from typing import Any
+
+import numpy as np
+
+from tenet import dense, tiny
+from tenet.arguments import as_choice, as_flag
+from tenet.dense.backend import Backend, Kernel
 from tenet.dense.packing import Array
+from tenet.ops.linalg.gauge import phase_of
 from tenet.ops.linalg.lowering import Axes, frame_of, lower
 from tenet.tensor import SymmetricTensor, wrap
 
+METHODS: dict[str, Any] = {
+    "lapack": None,
+    "mgs": dense.mgs,
+    "hqr": dense.hqr,
+    "tiny_mgs": tiny.mgs,
+    "tiny_hqr": functools.partial(tiny.hqr, mode="reduced"),
+}
 
-def qr_block(backend: Backend, a: Array) -> tuple[Array, Array]:
-    return backend.qr(a)
+
+def qr_block(
+    backend: Backend, a: Array, method: str, positive: bool
+) -> tuple[Array, Array]:
+    if method != "lapack":
+        if backend.name != "numpy":
+            raise ValueError(f"method={method!r} cannot run inside JAX")
+        # The C kernels take no wide matrix; its first columns decide Q.
+        q, r = METHODS[method](a[:, : len(a)])
+        return q, np.hstack([r, q.conj().T @ a[:, len(a) :]], dtype=r.dtype)
+    q, r = backend.qr(a)
+    if not positive:
+        return q, r
+    phases = phase_of(backend, r.diagonal())
+    return q * phases, phases.conj()[:, None] * r
+
+
+def factor(
+    kernel: Kernel, t: SymmetricTensor, axes: Axes, method: str, positive: bool
+) -> tuple[SymmetricTensor, SymmetricTensor]:
+    options = (
+        as_choice(method, "method", METHODS),
+        as_flag(positive, "positive"),
+    )
+    backend, structure, data = lower(t, axes)
+    frame = frame_of(structure)
+    left, right = backend.blockwise(
+        kernel, (data,), (structure.packing,), *options
+    )
+    return wrap(frame.left, left), wrap(frame.right, right)
 
 
 def qr(
-    t: SymmetricTensor, axes: Axes = None
+    t: SymmetricTensor,
+    axes: Axes = None,
+    *,
+    method: str = "lapack",
+    positive: bool = False,
 ) -> tuple[SymmetricTensor, SymmetricTensor]:
     """``repartition(t, *axes) = Q @ R``, with Q isometric.
 
@@ -23,6 +70,12 @@ def qr(
     t : SymmetricTensor
     axes : (left, right), optional
         As in `svd`, whose bond and legs the factors have.
+    method : {"lapack", "mgs", "hqr", "tiny_mgs", "tiny_hqr"}
+        The kernel: LAPACK, `tenet.dense`'s, or `tenet.tiny`'s, which take
+        real tensors and return float32. Only LAPACK runs under JAX.
+    positive : bool
+        Make R's diagonal real and non-negative, which for full rank makes
+        the factors unique. The methods other than LAPACK always do.
 
     Returns
     -------
@@ -38,26 +91,24 @@ def qr(
     >>> tenet.allclose(q @ r, t)
     True
     """
-    backend, structure, data = lower(t, axes)
-    frame = frame_of(structure)
-    q, r = backend.blockwise(qr_block, (data,), (structure.packing,))
-    return wrap(frame.left, q), wrap(frame.right, r)
+    return factor(qr_block, t, axes, method, positive)
 
 
-def lq_block(backend: Backend, a: Array) -> tuple[Array, Array]:
-    q, r = qr_block(backend, a.T)
+def lq_block(backend: Backend, a: Array, *options: Any) -> tuple[Array, Array]:
+    q, r = qr_block(backend, a.T, *options)
     return r.T, q.T
 
 
 def lq(
-    t: SymmetricTensor, axes: Axes = None
+    t: SymmetricTensor,
+    axes: Axes = None,
+    *,
+    method: str = "lapack",
+    positive: bool = False,
 ) -> tuple[SymmetricTensor, SymmetricTensor]:
     """``repartition(t, *axes) = L @ Q``: the mirror image of `qr`.
 
     L is lower triangular in each sector, and ``Q @ adjoint(Q)`` is the
     identity on the bond.
     """
-    backend, structure, data = lower(t, axes)
-    frame = frame_of(structure)
-    ell, q = backend.blockwise(lq_block, (data,), (structure.packing,))
-    return wrap(frame.left, ell), wrap(frame.right, q)
+    return factor(lq_block, t, axes, method, positive)
