@@ -9,6 +9,7 @@ from tenet import ops as ops
 from tenet.errors import CapabilityError, StructureChangingError
 from tenet.ops import linalg
 from tenet.ops.arithmetic import allclose, inner, norm
+from tenet.ops.charged import charged_operator
 from tenet.ops.composition import adjoint, compose
 from tenet.ops.construct import (
     from_blocks,
@@ -17,8 +18,13 @@ from tenet.ops.construct import (
     to_blocks,
     to_matrices,
 )
+from tenet.ops.contraction import tensor_product, tensordot, trace
 from tenet.ops.convert import from_dense, to_dense
-from tenet.ops.moves import braid, repartition, transpose
+from tenet.ops.embedding import direct_sum, embed, isometry
+from tenet.ops.moves import braid, repartition, transpose, twist
+from tenet.ops.network import einsum
+from tenet.ops.reshaping import fuse, insert_leg, remove_leg, split
+from tenet.ops.vectors import from_vector, to_vector
 from tenet.structure.layout import Structure
 from tenet.structure.legs import IN, OUT, Leg, Side
 from tenet.structure.spaces import GradedSpace
@@ -39,24 +45,39 @@ __all__ = [
     "adjoint",
     "allclose",
     "braid",
+    "charged_operator",
     "compose",
     "dense",
+    "direct_sum",
+    "einsum",
+    "embed",
     "enable_jax",
     "from_blocks",
     "from_dense",
     "from_matrices",
+    "from_vector",
+    "fuse",
     "identity",
     "inner",
+    "insert_leg",
+    "isometry",
     "limits",
     "linalg",
     "norm",
+    "remove_leg",
     "repartition",
+    "split",
     "symmetry",
+    "tensor_product",
+    "tensordot",
     "tiny",
     "to_blocks",
     "to_dense",
     "to_matrices",
+    "to_vector",
+    "trace",
     "transpose",
+    "twist",
 ]
 
 sys.modules["tenet.linalg"] = linalg  # for `from tenet.linalg import svd`

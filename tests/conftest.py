@@ -1,4 +1,5 @@
 import jax
+import pytest
 from hypothesis import HealthCheck, settings
 
 jax.config.update("jax_enable_x64", True)
@@ -13,3 +14,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture
+def compiled(monkeypatch):
+    """Send concrete JAX arrays through JAX's kernels too, not NumPy's."""
+    monkeypatch.setattr("tenet.dense.jax_backend.at_hand", lambda _: False)

@@ -21,7 +21,7 @@ def test_agrees(case):
 
 
 def test_no_case_is_left_out():
-    keys = "dense_cases", "tree_cases", "traces", "symbols"
+    keys = "dense_cases", "tree_cases", "traces", "networks", "symbols"
     assert len(CASES) == sum(len(DATA[key]) for key in keys) > 0
 
 

@@ -195,6 +195,30 @@ for n in 4, 40:
     assert np.allclose(v * w @ v.conj().T, a)
 
 # %% [markdown]
+# Without vectors both problems are much cheaper, and there is no divide and
+# conquer to fail.
+
+
+# %% tags=["export"]
+def values(a: Matrix, hermitian: bool) -> Matrix:
+    """The eigenvalues of a Hermitian matrix, or else the singular values."""
+    if not 0 < a.size <= SMALL:
+        return (np.linalg.eigvalsh if hermitian else np.linalg.svdvals)(a)
+    *results, info = wrapped("syev" if hermitian else "gesvd", a.dtype.char)(
+        a.T, 0
+    )
+    if info:
+        raise LinAlgError("the values did not converge")
+    found: Matrix = results[0 if hermitian else 1]
+    return found
+
+
+# %%
+for n in 4, 40:
+    assert np.allclose(values(a[:n, :n], True), eigh(a[:n, :n])[0])
+    assert np.allclose(values(a[:n], False), svd(a[:n])[1])
+
+# %% [markdown]
 # ## QR
 #
 # `geqrf` is the [Householder QR](../1_matrices/02_householder.py) that we

@@ -1,5 +1,5 @@
 # %% [markdown]
-# # The matrix exponential
+# # Exponentials and powers
 #
 # Time evolution needs $e^A = \sum_k A^k/k!$. Summing that series as it
 # stands is a famous way to get a wrong answer: for $e^{-30}$ the terms grow
@@ -207,3 +207,83 @@ for label, log in errors.items():
 ax.set(xlabel="norm of A", ylabel="relative error")
 ax.legend()
 plt.show()
+
+# %% [markdown]
+# ## Powers and logarithms
+#
+# A function of a matrix acts on its eigenvalues: $f(A) = V f(W) V^{-1}$. For a
+# Hermitian matrix that is also the algorithm. Others may have no good $V$, and
+# go to SciPy's Schur methods.
+#
+# A density matrix often has eigenvalues like $-10^{-17}$. Taken at face value
+# they would make its square root complex, so within rounding of the *whole*
+# buffer we count them as zero.
+
+# %% tags=["export"] module="tenet.dense.powers"
+"""Principal powers and logarithms of NumPy matrices."""
+
+from tenet.dense import drivers
+from tenet.dense.magnitude import vector_norm
+from tenet.dense.packing import join
+
+
+def of_values(
+    values: Matrix, exponent: float | None, size: Any = None
+) -> Matrix:
+    """A power, or for None the logarithm; rounding is relative to `size`."""
+    if values.dtype.kind != "c":
+        size = vector_norm(values) if size is None else size
+        noise = 8 * np.finfo(values.dtype).eps * size
+        values = np.where(values < -noise, values, values.clip(0))
+        values = values + 0j if (values < 0).any() else values
+    with np.errstate(all="ignore"):
+        return np.log(values) if exponent is None else values**exponent
+
+
+def by_schur(a: Matrix, exponent: float | None) -> Matrix:
+    size = float(abs(a).max())
+    unit = a.astype(np.result_type(a, float)) / size
+    result: Matrix
+    if exponent is None:
+        result = scipy.linalg.logm(unit) + math.log(size) * np.eye(len(a))
+    elif exponent == 0.5:
+        result = scipy.linalg.sqrtm(unit) * size**0.5
+    else:
+        result = scipy.linalg.fractional_matrix_power(unit, exponent)
+        result = result * np.power(size, exponent)
+    rounding = 100 * np.finfo(a.dtype).eps * abs(result).max()
+    if a.dtype.kind != "c" and abs(result.imag).max() <= rounding:
+        return result.real.astype(a.dtype)
+    return result.astype(np.promote_types(a.dtype, np.complex64))
+
+
+def power(flat: Matrix, packing: Packing, exponent: float | None) -> Matrix:
+    """The function of every matrix in a buffer; not finite if it has none."""
+    size = vector_norm(flat)
+
+    def one(a: Matrix) -> Any:
+        # Only for a positive power may a small block pass for noise.
+        scale = size if (exponent or 0) > 0 else vector_norm(a.ravel())
+        if (
+            abs(a - a.conj().T).max(initial=0)
+            > 8 * np.finfo(a.dtype).eps * scale
+        ):
+            return by_schur(a, exponent)
+        w, v = drivers.eigh(0.5 * a + 0.5 * a.conj().T)
+        with np.errstate(all="ignore"):
+            return np.matmul(v * of_values(w, exponent, scale), v.conj().T)
+
+    blocks = (packing.split(flat),)
+    return join(
+        run_each(one, blocks, 20 * packing.work, lambda a: len(a) ** 3)
+    )
+
+
+# %%
+state = rng.normal(size=6)
+rho, triangle = np.outer(state, state), np.array([[4.0, 5], [0, 9]])
+packing = Packing([(6, 6), (2, 2)])
+roots = packing.split(power(join([rho, triangle]), packing, 0.5))
+assert np.linalg.eigvalsh(rho)[0] < 0 and roots[0].dtype == float
+assert np.allclose(roots[0] @ roots[0], rho)
+assert np.allclose(roots[1], [[2, 1], [0, 3]])

@@ -63,6 +63,11 @@ class Backend(Protocol):
     def matmul(self, a: Array, b: Array, packings: Sequence[Packing]) -> Array:
         """Products; `packings` describe `a`, `b` and the result."""
 
+    def power(
+        self, flat: Array, packing: Packing, exponent: float | None
+    ) -> Array:
+        """Principal powers, or logarithms if `exponent` is None."""
+
     def adjoint(self, flat: Array, packing: Packing) -> Array: ...
     def diagonal(self, values: Array, packing: Packing) -> Array: ...
     def expm(self, flat: Array, packing: Packing) -> Array: ...
@@ -106,12 +111,12 @@ def backend_of(*flats: Array) -> Backend:
 """The dense kernels on NumPy."""
 
 from tenet.cache import cache_bytes
-from tenet.dense import boxes, drivers, exponential
+from tenet.dense import boxes, drivers, exponential, powers
 from tenet.dense.magnitude import vector_norm
 from tenet.dense.packing import Indices, Matrix, join
 from tenet.dense.threads import run_each
 
-Factors: TypeAlias = list[tuple[Matrix, ...]]
+Blocks: TypeAlias = list[tuple[Matrix, ...]]
 
 # Rough costs of a factorization, in matrix products of the same size.
 SVD_COST, EIGH_COST, KERNEL_COST = 30, 20, 10
@@ -121,12 +126,12 @@ def cubic(a: Matrix, *_: Any) -> int:
     return 1 + a.size * int(min(a.shape) + 100)  # small blocks run slower
 
 
-def svd_blocks(flat: Matrix, packing: Packing) -> Factors:
+def svd_blocks(flat: Matrix, packing: Packing) -> Blocks:
     blocks = (packing.split(flat),)
     return run_each(drivers.svd, blocks, SVD_COST * packing.work, cubic)
 
 
-def join_svd(factors: Factors, ranks: Ranks | None) -> list[Matrix]:
+def join_svd(factors: Blocks, ranks: Ranks | None) -> list[Matrix]:
     if ranks:
         factors = [
             (u[:, :rank], s[:rank], vh[:rank])
@@ -135,12 +140,12 @@ def join_svd(factors: Factors, ranks: Ranks | None) -> list[Matrix]:
     return list(map(join, zip(*factors)))
 
 
-def eigh_blocks(flat: Matrix, packing: Packing) -> Factors:
+def eigh_blocks(flat: Matrix, packing: Packing) -> Blocks:
     blocks = (packing.split(flat),)
     return run_each(drivers.eigh, blocks, EIGH_COST * packing.work, cubic)
 
 
-def join_eigh(factors: Factors, ranks: Ranks | None) -> list[Matrix]:
+def join_eigh(factors: Blocks, ranks: Ranks | None) -> list[Matrix]:
     if ranks:
         kept = [
             (-abs(w)).argsort(kind="stable")[:rank]
@@ -166,6 +171,7 @@ class NumpyBackend:
     move = staticmethod(boxes.move)
     expm = staticmethod(exponential.expm)
     norm = staticmethod(vector_norm)
+    power = staticmethod(powers.power)
     qr = staticmethod(drivers.qr)
 
     def is_traced(self, flat: Matrix) -> bool:

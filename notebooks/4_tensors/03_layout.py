@@ -231,6 +231,29 @@ def as_structure(legs: Structure | Iterable[Leg]) -> Structure:
 
 
 # %% [markdown]
+# Traces, eigenvalues and exponentials need more than square matrices. Row $i$
+# and column $i$ must be the *same state*, so the two sides must have the same
+# legs in the same order.
+
+
+# %% tags=["export"]
+def check_square(structure: Structure, name: str) -> None:
+    if structure.rows.factors != structure.cols.factors:
+        raise ValueError(
+            f"{name} needs a square map, with the same spaces and duals in "
+            f"the same order on both sides, but the codomain is "
+            f"{structure.codomain} and the domain is {structure.domain}"
+        )
+
+
+def in_map_order(structure: Structure) -> Structure:
+    """The same map, with the codomain's axes first."""
+    return structure_of(
+        structure.provider, structure.codomain + structure.domain
+    )
+
+
+# %% [markdown]
 # Each block is a strided [box](../2_blocks/06_boxes.py) of its matrix. A
 # step along an `OUT` leg skips whole rows; a step along an `IN` leg, columns.
 

@@ -31,7 +31,7 @@ from tenet.arguments import as_dtype
 from tenet.dense.backend import backend_of, get_backend
 from tenet.dense.packing import Array
 from tenet.structure.layout import Structure, as_structure
-from tenet.structure.legs import IN, OUT, Leg
+from tenet.structure.legs import IN, OUT, Leg, Side
 from tenet.structure.spaces import GradedSpace
 from tenet.symmetry.protocol import Symmetry
 
@@ -444,6 +444,15 @@ def from_matrices(
     return wrap(structure, assemble("coupled sector", shapes, given))
 
 
+def on_side(legs: Any, side: Side) -> list[Leg]:
+    """Legs with the spaces and duals of the given legs, or bare spaces."""
+    several = hasattr(legs, "__iter__") and not isinstance(legs, Leg)
+    return [
+        Leg(x.space, side, x.dual) if isinstance(x, Leg) else Leg(x, side)
+        for x in (legs if several else [legs])
+    ]
+
+
 def identity(
     legs: Iterable[Leg | GradedSpace] | Leg | GradedSpace,
     dtype: DTypeLike = float,
@@ -458,15 +467,8 @@ def identity(
     array([[1., 0.],
            [0., 1.]])
     """
-    given = [legs] if isinstance(legs, Leg | GradedSpace) else list(legs)
-    factors = [x[::2] if isinstance(x, Leg) else (x, False) for x in given]
-    structure = as_structure(
-        [
-            Leg(space, side, dual)
-            for side in (OUT, IN)
-            for space, dual in factors
-        ]
-    )
+    outs = on_side(legs, OUT)
+    structure = as_structure(outs + [leg.mirrored() for leg in outs])
     ones = np.ones(sum(structure.rows.totals), as_dtype(dtype))
     return wrap_diagonal(structure, ones)
 

@@ -10,6 +10,8 @@
 # | `repartition(t, left, right)` | new | new | as for bosons or fermions |
 # | `braid(t, axes, levels)` | new | kept or new | over and under, by level |
 #
+# A fourth, `twist(t, axes)`, turns legs about themselves without moving them.
+#
 # Anyons must be told which leg passes over. For them the first two
 # functions do what can be done in the plane, and refuse the rest.
 #
@@ -24,17 +26,23 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
 
 from tenet.arguments import as_axes, as_flag, as_integer, as_pair
 from tenet.cache import cache_bytes
 from tenet.dense.backend import backend_of
-from tenet.dense.boxes import Boxes, Plan
+from tenet.dense.boxes import Boxes, Mixing, Plan
+from tenet.dense.packing import Matrix
 from tenet.errors import CapabilityError
-from tenet.structure.layout import Structure, boxes_of, structure_of
+from tenet.structure.layout import Pairs, Structure, boxes_of, structure_of
 from tenet.structure.legs import IN, OUT, Side
 from tenet.structure.recoupling import recouple
+from tenet.structure.spaces import SectorList
+from tenet.symmetry.protocol import twist_of
 from tenet.tensor import SymmetricTensor, check_tensor, derived, wrap
 
 # Levels by axis, or "planar", or None for whatever the symmetry allows.
@@ -57,22 +65,49 @@ def ring_of(structure: Structure) -> tuple[int, ...]:
     return structure.out_axes + structure.in_axes[::-1]
 
 
+@functools.lru_cache(maxsize=1024)
+def twists_of(labels: SectorList) -> Matrix:
+    return np.array([twist_of(labels.provider, c) for c in labels.sectors])
+
+
+@cache_bytes(2**26)
+def with_twists(
+    mixing: Mixing, pairs: Pairs, twists: Any, turns: int
+) -> Mixing:
+    weights = mixing.weights
+    for column, labels in twists:
+        phases = twists_of(labels) ** float(turns)
+        weights = weights * phases[pairs.choices[mixing.sources, column]]
+    return Mixing(mixing.sources, mixing.targets, weights)
+
+
 @cache_bytes(2**27)
 def route_of(
     source: Structure,
     axes: tuple[int, ...],
     sides: tuple[Side, ...],
     crossings: Crossings,
+    twisted: tuple[int, ...] = (),
+    turns: int = 1,
 ) -> Route:
-    """New axis i is old axis ``axes[i]``, on the side ``sides[i]``."""
-    provider = source.provider
+    """New axis i is old axis ``axes[i]``, on the side ``sides[i]``.
+
+    The old axes in `twisted` first get that many `turns` about themselves.
+    """
+    provider, map_order = source.provider, source.out_axes + source.in_axes
+    twists = tuple(
+        (map_order.index(axis), labels)
+        for axis in twisted
+        if (twists_of(labels := source.legs[axis].space.labels) != 1).any()
+    )
     legs = tuple(
         [source.legs[axis].on(side) for axis, side in zip(axes, sides)]
     )
     target, old = structure_of(provider, legs), ring_of(source)
     ring = tuple([old.index(axes[axis]) for axis in ring_of(target)])
     unmoved = tuple(range(len(ring)))
-    if ring == unmoved and len(source.out_axes) == len(target.out_axes):
+    same_cut = len(source.out_axes) == len(target.out_axes)
+    if ring == unmoved and same_cut and not twists:
         return Route(target, None)
 
     if isinstance(crossings, tuple):
@@ -91,9 +126,11 @@ def route_of(
         )
     ends = [(s.rows.forest, s.cols.forest) for s in (source, target)]
     mixing = recouple(*ends, ring, levels)
+    if twists:
+        mixing = with_twists(mixing, source.pairs, twists, turns)
     # A plan wants the axes of both sets of boxes in the same order.
     new = [axes[axis] for axis in target.out_axes + target.in_axes]
-    order = [new.index(axis) for axis in source.out_axes + source.in_axes]
+    order = [new.index(axis) for axis in map_order]
     size, offsets, dims, strides = boxes_of(target)
     boxes = Boxes(size, offsets, dims.take(order, 1), strides.take(order, 1))
     return Route(target, Plan(boxes_of(source), boxes, mixing))
@@ -230,6 +267,20 @@ def braid(
     return follow(t, route_of(t.structure, *order, crossings))
 
 
+def twist(
+    t: SymmetricTensor, axes: Sequence[int] | int, turns: int = 1
+) -> SymmetricTensor:
+    """Turn each of the given legs about itself; -1 `turns` undo one.
+
+    This multiplies odd fermions by -1, anyons by a phase, and bosons by 1.
+    """
+    check_tensor(t)
+    order, turns = keeping_sides(t, range(t.ndim)), as_integer(turns, "turns")
+    return follow(
+        t, route_of(t.structure, *order, None, as_axes(axes, t.ndim), turns)
+    )
+
+
 # %% [markdown]
 # ## Spins: just a transposition
 #
@@ -238,8 +289,6 @@ def braid(
 
 # %%
 import itertools
-
-import numpy as np
 
 from tenet.ops.arithmetic import allclose, norm
 from tenet.ops.construct import from_blocks, identity
@@ -266,6 +315,7 @@ mode = GradedSpace.new(fZ2, {0: 1, 1: 1})
 pair = from_blocks([Leg(mode, OUT)] * 2, {(0, 0): [[0.8]], (1, 1): [[0.6]]})
 assert to_dense(transpose(pair, (1, 0)))[1, 1] == -0.6
 assert to_dense(repartition(pair, (1, 0), (), planar=True))[1, 1] == 0.6
+assert twist(pair, 0) == transpose(pair, (1, 0))  # the two differ by a twist
 
 # %% [markdown]
 # ## Anyons: over is not under

@@ -52,7 +52,10 @@ Axes: TypeAlias = tuple[Sequence[int], Sequence[int]] | None
 
 
 def check_finite(
-    structure: Structure, data: Array, what: str = "tensor"
+    structure: Structure,
+    data: Array,
+    problem: str = "the tensor holds NaN or Inf",
+    error: type[Exception] = ValueError,
 ) -> None:
     """Raise if concrete data hold NaN or Inf, naming the sector."""
     if not all_finite(data := np.asarray(data)):
@@ -60,7 +63,7 @@ def check_finite(
             structure.labels.sectors, structure.packing.split(data)
         ):
             if not np.isfinite(b).all():
-                raise ValueError(f"the {what} holds NaN or Inf in sector {c}")
+                raise error(f"{problem} in sector {c}")
 
 
 def lower(t: SymmetricTensor, axes: Axes) -> tuple[Backend, Structure, Array]:
@@ -172,35 +175,6 @@ bond = frame_of(structure).middle.legs[0].space
 assert bond == GradedSpace.new(U1, {0: 2, 1: 1})
 with np.testing.assert_raises_regex(ValueError, "degeneracy 4 .* only 1"):
     frame_of(structure, wide)
-
-# %% [markdown]
-# ## Maps of a space to itself
-#
-# Eigenvalues and exponentials need more than square matrices. Row $i$ and
-# column $i$ must be the *same state*, so the two sides must have the same
-# legs in the same order.
-
-
-# %% tags=["export"]
-def check_square(structure: Structure, name: str) -> None:
-    if structure.rows.factors != structure.cols.factors:
-        raise ValueError(
-            f"{name} needs a square map, with the same spaces and duals in "
-            f"the same order on both sides, but the codomain is "
-            f"{structure.codomain} and the domain is {structure.domain}"
-        )
-
-
-def in_map_order(structure: Structure) -> Structure:
-    """The same map, with the codomain's axes first."""
-    return structure_of(
-        structure.provider, structure.codomain + structure.domain
-    )
-
-
-# %%
-with np.testing.assert_raises_regex(ValueError, "square"):
-    check_square(structure, "eigh")
 
 # %% [markdown]
 # ## The gauge

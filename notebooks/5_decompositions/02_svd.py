@@ -19,10 +19,19 @@
 
 from __future__ import annotations
 
+import numpy as np
+
+from tenet.arguments import as_choice
+from tenet.dense.numpy_backend import join_svd
+from tenet.dense.randomized import sketch_blocks
 from tenet.ops.linalg.gauge import gauged
 from tenet.ops.linalg.lowering import Axes, as_bond, frame_of, lower
 from tenet.structure.spaces import GradedSpace
 from tenet.tensor import SymmetricTensor, wrap, wrap_diagonal
+
+
+def is_randomized(method: str) -> bool:
+    return as_choice(method, "method", ("exact", "randomized")) != "exact"
 
 
 def svd(
@@ -31,6 +40,8 @@ def svd(
     *,
     bond: GradedSpace | None = None,
     fix_phases: bool = False,
+    method: str = "exact",
+    seed: int | np.random.Generator = 0,
 ) -> tuple[SymmetricTensor, SymmetricTensor, SymmetricTensor]:
     """``repartition(t, *axes) = U @ S @ Vh``, with isometric U and Vh.
 
@@ -45,6 +56,12 @@ def svd(
         from the values, see `select_bond` and `svd_truncated`.
     fix_phases : bool
         Make the largest entry in each column of U real and positive.
+    method : {"exact", "randomized"}
+        "randomized" needs `bond`. It is much faster for keeping few of many,
+        with an error within about 1% of the best. Under a JAX trace it is the
+        exact method.
+    seed : int or numpy.random.Generator
+        For the randomized method.
 
     Returns
     -------
@@ -72,7 +89,20 @@ def svd(
     """
     backend, structure, data = lower(t, axes)
     left, middle, right, ranks = frame_of(structure, as_bond(bond))
-    u, s, vh = backend.svd(data, structure.packing, ranks)
+    if method != "exact" and is_randomized(method) and bond is None:
+        raise ValueError(
+            "method='randomized' needs a `bond`; see svd_truncated"
+        )
+    if method == "exact" or not ranks or backend.is_traced(data):
+        u, s, vh = backend.svd(data, structure.packing, ranks)
+    else:
+        rng, host = np.random.default_rng(seed), np.asarray(data)
+        found = sketch_blocks(
+            host, structure.packing, ranks, lambda _: ranks, rng
+        )
+        u, s, vh = map(
+            backend.xp.asarray, join_svd([x[:3] for x in found], ranks)
+        )
     factors = wrap(left, u), wrap_diagonal(middle, s, data), wrap(right, vh)
     return gauged(factors, fix_phases)
 
@@ -82,8 +112,6 @@ def svd(
 # multiply back to the *repartitioned* tensor, and $U$ is an isometry.
 
 # %%
-import numpy as np
-
 from tenet import (
     IN,
     OUT,

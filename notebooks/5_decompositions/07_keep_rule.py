@@ -24,7 +24,15 @@
 # | `"rsum2"` (default) | the same, as a share of the whole sum |
 # | `"sum1"`, `"rsum1"` | likewise with $\sum d\sigma$ |
 #
-# Given both bounds, the stricter one wins.
+# Given both bounds, the stricter one wins. Two options refine the cut:
+#
+# - `min_bond` overrules the cutoff until the bond has that dense dimension.
+# - `degeneracy_tol` treats neighbours within that relative distance as one
+#   group, and cuts before a group rather than through it. A cut through one
+#   would break a symmetry that the tensor does not declare.
+#
+# Neither ever exceeds `max_bond`. If there is no clean cut further up that
+# leaves enough, we look further down, and failing that cut through the group.
 
 # %% tags=["export"] module="tenet.ops.linalg.keep_rule"
 """The one rule that decides which values survive a truncation."""
@@ -52,25 +60,40 @@ class Request(NamedTuple):
     cutoff: float | None
     cutoff_mode: str
     renorm: bool
+    min_bond: int | None
+    degeneracy_tol: float | None
 
 
 def as_request(
-    max_bond: Any,
-    cutoff: Any,
-    cutoff_mode: Any,
-    renorm: Any,
+    max_bond: Any = None,
+    cutoff: Any = None,
+    cutoff_mode: Any = "rsum2",
+    renorm: Any = False,
+    min_bond: Any = None,
+    degeneracy_tol: Any = None,
     exact: str = "svd",
 ) -> Request:
     if max_bond is None and cutoff is None:
         raise ValueError(
             f"give max_bond or cutoff, or use `{exact}` to keep everything"
         )
-    return Request(
-        None if max_bond is None else as_integer(max_bond, "max_bond", 1),
-        None if cutoff is None else as_tolerance(cutoff, "cutoff"),
+    if max_bond is not None:
+        max_bond = as_integer(max_bond, "max_bond", 1)
+    if cutoff is not None:
+        cutoff = as_tolerance(cutoff, "cutoff")
+    if min_bond is not None:
+        min_bond = as_integer(min_bond, "min_bond", 0)
+        if max_bond is not None and min_bond > max_bond:
+            raise ValueError(
+                f"min_bond={min_bond} exceeds max_bond={max_bond}"
+            )
+    if degeneracy_tol is not None:
+        degeneracy_tol = as_tolerance(degeneracy_tol, "degeneracy_tol")
+    mode, renorm = (
         as_choice(cutoff_mode, "cutoff_mode", MODES),
         as_flag(renorm, "renorm"),
     )
+    return Request(max_bond, cutoff, mode, renorm, min_bond, degeneracy_tol)
 
 
 # %% [markdown]
@@ -84,30 +107,55 @@ def as_request(
 
 # %% tags=["export"]
 def count_by_cutoff(
-    values: Matrix, qdims: Matrix, cutoff: float, mode: str
+    values: Matrix, qdims: Matrix, unseen: float, cutoff: float, mode: str
 ) -> int:
     if mode[0] == "r" and not 1e-100 < values[0] < 1e100:
-        values = rescaled(values, -math.frexp(values[0])[1])
+        exponent = -math.frexp(values[0])[1]
+        values, unseen = (
+            rescaled(values, exponent),
+            math.ldexp(unseen, exponent),
+        )
     if mode in ("abs", "rel"):
         floor = cutoff * float(values[0]) if mode == "rel" else cutoff
         return int(np.count_nonzero(values > floor))
     with np.errstate(over="ignore"):
         weights = qdims * (values * values if mode[-1] == "2" else values)
-        tails = np.add.accumulate(weights[::-1])
+        tails = np.add.accumulate(weights[::-1]) + unseen * unseen
     budget = cutoff * float(tails[-1]) if mode[0] == "r" else cutoff
     return len(values) - int(tails.searchsorted(budget))
 
 
-def count_kept(values: Matrix, qdims: Matrix, request: Request) -> int:
-    """How many of the descending values survive."""
-    count = len(values)
-    if request.max_bond is not None:
-        # The slack forgives rounding in irrational dimensions.
-        budget = min(request.max_bond, 2**62) + 1e-9
-        count = int(np.add.accumulate(qdims).searchsorted(budget))
-    if request.cutoff is not None:
-        cutoff, mode = request.cutoff, request.cutoff_mode
-        count = min(count, count_by_cutoff(values, qdims, cutoff, mode))
+def clean_cut(
+    values: Matrix, tolerance: float, count: int, least: int, most: int
+) -> int:
+    """The nearest cut between two groups, and by preference an earlier one."""
+    gaps = values[:-1] - values[1:] > tolerance * values[:-1]
+    cuts = np.flatnonzero(np.append(gaps, True)) + 1
+    earlier = cuts[(cuts >= least) & (cuts <= count)]
+    later = cuts[(cuts > count) & (cuts <= most)]
+    return int([*earlier[-1:], *later[:1], count][0])
+
+
+def count_kept(
+    values: Matrix, qdims: Matrix, request: Request, unseen: float = 0.0
+) -> int:
+    """How many of the descending values survive.
+
+    `unseen` is the norm of any further values that were never computed.
+    """
+    max_bond, cutoff, mode, _, min_bond, degeneracy_tol = request
+    dims, least = np.add.accumulate(qdims), 0
+    # The slack forgives rounding in irrational dimensions.
+    count = most = int(dims.searchsorted(min(max_bond or 2**62, 2**62) + 1e-9))
+    if min_bond:
+        least = min(
+            most, 1 + int(dims.searchsorted(min(min_bond, 2**62) - 1e-9))
+        )
+    if cutoff is not None:
+        wanted = count_by_cutoff(values, qdims, unseen, cutoff, mode)
+        count = min(most, max(least, wanted))
+    if count and degeneracy_tol is not None:
+        count = clean_cut(values, degeneracy_tol, count, least, most)
     return count
 
 
@@ -128,6 +176,11 @@ assert (
     count_kept(1e200 * values, ones, as_request(None, 0.3, "rsum2", False))
     == 1
 )
+
+pair = np.array([1.0, 0.5, 0.5])
+assert count_kept(pair, ones, as_request(max_bond=2)) == 2
+assert count_kept(pair, ones, as_request(max_bond=2, degeneracy_tol=1e-8)) == 1
+assert count_kept(pair, ones, as_request(cutoff=0.9, min_bond=2)) == 2
 
 # %% [markdown]
 # ## The record
@@ -154,6 +207,7 @@ class Spectrum(NamedTuple):
     qdims: Matrix
     sectors: Indices
     origins: Indices
+    unseen: float
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -202,15 +256,16 @@ class BondSelection:
 
     @functools.cached_property
     def discarded(self) -> tuple[Multiplet, ...]:
-        """The dropped values, in the form of `kept`."""
+        """The dropped values that were computed, in the form of `kept`."""
         return self._multiplets(slice(self._count, None))
 
     @property
     def discarded_weight(self) -> float:
         """The sum of qdim times magnitude squared over the dropped values."""
-        _, values, qdims, _, _ = self._spectrum
+        _, values, qdims, _, _, unseen = self._spectrum
         with np.errstate(over="ignore"):
-            return float(qdims[self._count :] @ values[self._count :] ** 2)
+            seen = qdims[self._count :] @ values[self._count :] ** 2
+        return float(seen) + unseen * unseen
 
     @property
     def next_multiplet(self) -> Multiplet | None:
@@ -233,14 +288,16 @@ class BondSelection:
     @property
     def scale(self) -> float:
         """The factor that restores the norm if `renorm` was set, else 1."""
-        _, values, qdims, _, _ = self._spectrum
+        _, values, qdims, _, _, unseen = self._spectrum
         if not (self._renorm and values[0]):
             return 1.0
-        sizes = np.sqrt(qdims) * (values / values[0])
+        sizes = np.append(
+            np.sqrt(qdims) * (values / values[0]), unseen / values[0]
+        )
         return float(vector_norm(sizes) / vector_norm(sizes[: self._count]))
 
     def _multiplets(self, part: slice) -> tuple[Multiplet, ...]:
-        space, values, _, sectors, origins = self._spectrum
+        space, values, _, sectors, origins, _ = self._spectrum
         starts = np.cumsum(space.degeneracies) - space.degeneracies
         names = [space.labels.sectors[i] for i in sectors[part].tolist()]
         indices = origins[part] - starts[sectors[part]]
@@ -272,7 +329,10 @@ class BondSelection:
 
 # %% tags=["export"]
 def select(
-    space: GradedSpace, magnitudes: Matrix, request: Request
+    space: GradedSpace,
+    magnitudes: Matrix,
+    request: Request,
+    unseen: float = 0.0,
 ) -> tuple[BondSelection, tuple[int, ...]]:
     """Cut the magnitudes, which lie sector by sector over `space`.
 
@@ -290,14 +350,14 @@ def select(
     size = len(space.degeneracies)
     sectors = np.arange(size).repeat(space.degeneracies)[origins]
     qdims = space.labels.qdims[sectors]
-    if not (count := count_kept(values, qdims, request)):
+    if not (count := count_kept(values, qdims, request, unseen)):
         raise ValueError(
             f"max_bond={request.max_bond} and cutoff={request.cutoff} "
             f"({request.cutoff_mode}) would drop every value; the largest is "
             f"{values[0]:.3g}, in a multiplet of dimension {qdims[0]:g}"
         )
     ranks = tuple(np.bincount(sectors[:count], minlength=size).tolist())
-    spectrum = Spectrum(space, values, qdims, sectors, origins)
+    spectrum = Spectrum(space, values, qdims, sectors, origins, unseen)
     bond = space_on(space.labels, ranks)
     return BondSelection(
         bond, request.max_bond, request.renorm, spectrum, count

@@ -10,8 +10,9 @@
 # `tests/reference/tensorkit/` holds what TensorKit 0.17 computed for random
 # tensors of twelve symmetries, with the Julia script that made it. For each
 # tensor it records several leg moves, and for each of those the spectra,
-# truncations, null spaces, polar factors and exponentials. We recompute all of
-# it. `make validate DATA=file.json.gz` does the same for any such file.
+# truncations, null spaces, polar factors and exponentials. It also has closed
+# networks of fermions. We recompute all of it. `make validate
+# DATA=file.json.gz` does the same for any such file.
 
 # %%
 import sys

@@ -24,7 +24,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tenet.dense import jax_exponential, jax_spectral
+from tenet.dense import jax_exponential, jax_powers, jax_spectral
 from tenet.dense.backend import Backend, Kernel, get_backend
 from tenet.dense.boxes import Plan
 from tenet.dense.jax_shuffle import Shuffle, shuffle
@@ -127,11 +127,37 @@ def blockwise(
     return results
 
 
+@jax.custom_jvp
+def complement(a: Array) -> Array:
+    """The columns that the complete QR of a tall matrix adds."""
+    return jnp.linalg.qr(a, "complete")[0][:, a.shape[1] :]
+
+
+@complement.defjvp
+def complement_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    """The complement tilts against Q, and turns as the reflectors make it.
+
+    Where LAPACK skips a reflector that turn is singular, and JAX's own rule
+    gives NaN. No function of the null *space* depends on it, so we omit it.
+    """
+    (q, _), (dq, _) = jax.jvp(jnp.linalg.qr, primals, tangents)
+    n, null = q.shape[1], complement(primals[0])
+    top = q[:n].conj().T - jnp.eye(n, dtype=q.dtype)
+    smooth = jnp.linalg.slogdet(top)[1] > -1
+    inverse = smooth * jnp.linalg.inv(
+        jnp.where(smooth, top, jnp.eye(n, dtype=q.dtype))
+    )
+    z = inverse @ q[n:].conj().T
+    dz = inverse @ (dq[n:].conj().T - dq[:n].conj().T @ z)
+    turn = null.conj().T @ dq @ z - null[:n].conj().T @ dz
+    return null, null @ turn - q @ (dq.conj().T @ null)
+
+
 def qr(a: Array, complete: bool = False) -> tuple[Array, Array]:
     if not a.size:
         return jnp.eye(len(a), len(a) * complete, dtype=a.dtype), a[:0]
-    q, r = jnp.linalg.qr(a, "complete" if complete else "reduced")
-    return q, r[: min(a.shape)]
+    q, r = jnp.linalg.qr(a)
+    return jnp.hstack([q, complement(a)]) if complete else q, r
 
 
 # %% [markdown]
@@ -191,6 +217,7 @@ class JaxBackend:
     matmul = dispatched(matmul, 0, 1)
     move = dispatched(move, 0)
     norm = dispatched(norm, 0)
+    power = dispatched(jax_powers.power, 0)
     svd = dispatched(jax_spectral.svd, 0)
     qr = staticmethod(qr)
 

@@ -51,6 +51,11 @@ class Backend(Protocol):
     def matmul(self, a: Array, b: Array, packings: Sequence[Packing]) -> Array:
         """Products; `packings` describe `a`, `b` and the result."""
 
+    def power(
+        self, flat: Array, packing: Packing, exponent: float | None
+    ) -> Array:
+        """Principal powers, or logarithms if `exponent` is None."""
+
     def adjoint(self, flat: Array, packing: Packing) -> Array: ...
     def diagonal(self, values: Array, packing: Packing) -> Array: ...
     def expm(self, flat: Array, packing: Packing) -> Array: ...

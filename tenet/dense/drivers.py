@@ -78,6 +78,19 @@ def eigh(a: Matrix) -> tuple[Matrix, Matrix]:
     return w, v
 
 
+def values(a: Matrix, hermitian: bool) -> Matrix:
+    """The eigenvalues of a Hermitian matrix, or else the singular values."""
+    if not 0 < a.size <= SMALL:
+        return (np.linalg.eigvalsh if hermitian else np.linalg.svdvals)(a)
+    *results, info = wrapped("syev" if hermitian else "gesvd", a.dtype.char)(
+        a.T, 0
+    )
+    if info:
+        raise LinAlgError("the values did not converge")
+    found: Matrix = results[0 if hermitian else 1]
+    return found
+
+
 @functools.lru_cache(maxsize=1024)
 def upper_triangle(rows: int, cols: int, char: str) -> Matrix:
     return np.asfortranarray(np.triu(np.ones((rows, cols), char)))

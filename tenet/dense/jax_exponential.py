@@ -35,7 +35,8 @@ def raw_expm(a: Array) -> Array:
     powers, fourth = (eye, a, square, times(a, square)), times(square, square)
     terms = TAYLOR[:5].tolist()
     terms[0][0] = 0  # the leading 1 goes into C
-    *parts, e = (sum(c * x for c, x in zip(row, powers)) for row in terms)
+    parts = [sum(c * x for c, x in zip(row, powers)) for row in terms]
+    e: Array = parts.pop()
     for part in reversed(parts):
         e = part + times(fourth, e)
 
@@ -46,7 +47,7 @@ def raw_expm(a: Array) -> Array:
         e = jnp.where(left > 0, (c + c.mT) * e + times(e, e), e)
         return c, e, left - 1
 
-    start = jnp.ones_like(mean, shape=(len(a), 1, len(eye))), e, count
+    start = jnp.ones_like(e[:, :1].real), e, count
     c, e, _ = lax.while_loop(lambda state: state[2].max() > 0, squared, start)
     return e + c * eye
 

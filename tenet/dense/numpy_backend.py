@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tenet.cache import cache_bytes
-from tenet.dense import boxes, drivers, exponential
+from tenet.dense import boxes, drivers, exponential, powers
 from tenet.dense.backend import (
     Backend,
     Kernel,
@@ -19,7 +19,7 @@ from tenet.dense.magnitude import vector_norm
 from tenet.dense.packing import Indices, Matrix, Packing, join
 from tenet.dense.threads import run_each
 
-Factors: TypeAlias = list[tuple[Matrix, ...]]
+Blocks: TypeAlias = list[tuple[Matrix, ...]]
 
 # Rough costs of a factorization, in matrix products of the same size.
 SVD_COST, EIGH_COST, KERNEL_COST = 30, 20, 10
@@ -29,12 +29,12 @@ def cubic(a: Matrix, *_: Any) -> int:
     return 1 + a.size * int(min(a.shape) + 100)  # small blocks run slower
 
 
-def svd_blocks(flat: Matrix, packing: Packing) -> Factors:
+def svd_blocks(flat: Matrix, packing: Packing) -> Blocks:
     blocks = (packing.split(flat),)
     return run_each(drivers.svd, blocks, SVD_COST * packing.work, cubic)
 
 
-def join_svd(factors: Factors, ranks: Ranks | None) -> list[Matrix]:
+def join_svd(factors: Blocks, ranks: Ranks | None) -> list[Matrix]:
     if ranks:
         factors = [
             (u[:, :rank], s[:rank], vh[:rank])
@@ -43,12 +43,12 @@ def join_svd(factors: Factors, ranks: Ranks | None) -> list[Matrix]:
     return list(map(join, zip(*factors)))
 
 
-def eigh_blocks(flat: Matrix, packing: Packing) -> Factors:
+def eigh_blocks(flat: Matrix, packing: Packing) -> Blocks:
     blocks = (packing.split(flat),)
     return run_each(drivers.eigh, blocks, EIGH_COST * packing.work, cubic)
 
 
-def join_eigh(factors: Factors, ranks: Ranks | None) -> list[Matrix]:
+def join_eigh(factors: Blocks, ranks: Ranks | None) -> list[Matrix]:
     if ranks:
         kept = [
             (-abs(w)).argsort(kind="stable")[:rank]
@@ -74,6 +74,7 @@ class NumpyBackend:
     move = staticmethod(boxes.move)
     expm = staticmethod(exponential.expm)
     norm = staticmethod(vector_norm)
+    power = staticmethod(powers.power)
     qr = staticmethod(drivers.qr)
 
     def is_traced(self, flat: Matrix) -> bool:

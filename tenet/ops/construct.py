@@ -13,7 +13,7 @@ from tenet.arguments import as_dtype
 from tenet.dense.backend import backend_of
 from tenet.dense.packing import Array, Matrix
 from tenet.structure.layout import Structure, as_structure, boxes_of
-from tenet.structure.legs import IN, OUT, Leg
+from tenet.structure.legs import OUT, Leg, Side
 from tenet.structure.spaces import GradedSpace
 from tenet.structure.trees import FusionTree
 from tenet.symmetry.protocol import Sector
@@ -95,6 +95,15 @@ def from_matrices(
     return wrap(structure, assemble("coupled sector", shapes, given))
 
 
+def on_side(legs: Any, side: Side) -> list[Leg]:
+    """Legs with the spaces and duals of the given legs, or bare spaces."""
+    several = hasattr(legs, "__iter__") and not isinstance(legs, Leg)
+    return [
+        Leg(x.space, side, x.dual) if isinstance(x, Leg) else Leg(x, side)
+        for x in (legs if several else [legs])
+    ]
+
+
 def identity(
     legs: Iterable[Leg | GradedSpace] | Leg | GradedSpace,
     dtype: DTypeLike = float,
@@ -109,15 +118,8 @@ def identity(
     array([[1., 0.],
            [0., 1.]])
     """
-    given = [legs] if isinstance(legs, Leg | GradedSpace) else list(legs)
-    factors = [x[::2] if isinstance(x, Leg) else (x, False) for x in given]
-    structure = as_structure(
-        [
-            Leg(space, side, dual)
-            for side in (OUT, IN)
-            for space, dual in factors
-        ]
-    )
+    outs = on_side(legs, OUT)
+    structure = as_structure(outs + [leg.mirrored() for leg in outs])
     ones = np.ones(sum(structure.rows.totals), as_dtype(dtype))
     return wrap_diagonal(structure, ones)
 

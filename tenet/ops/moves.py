@@ -9,7 +9,11 @@ from typing import Any, TypeAlias
 from tenet.arguments import as_axes, as_flag, as_integer, as_pair
 from tenet.dense.backend import backend_of
 from tenet.structure.legs import IN, OUT, Side
-from tenet.structure.routes import Crossings, Route, route_of
+from tenet.structure.routes import (
+    Crossings,
+    Route,
+    route_of,
+)
 from tenet.tensor import SymmetricTensor, check_tensor, derived, wrap
 
 Order: TypeAlias = tuple[tuple[int, ...], tuple[Side, ...]]
@@ -138,3 +142,17 @@ def braid(
     else:
         order = keeping_sides(t, axes)
     return follow(t, route_of(t.structure, *order, crossings))
+
+
+def twist(
+    t: SymmetricTensor, axes: Sequence[int] | int, turns: int = 1
+) -> SymmetricTensor:
+    """Turn each of the given legs about itself; -1 `turns` undo one.
+
+    This multiplies odd fermions by -1, anyons by a phase, and bosons by 1.
+    """
+    check_tensor(t)
+    order, turns = keeping_sides(t, range(t.ndim)), as_integer(turns, "turns")
+    return follow(
+        t, route_of(t.structure, *order, None, as_axes(axes, t.ndim), turns)
+    )

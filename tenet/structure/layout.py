@@ -185,6 +185,22 @@ def as_structure(legs: Structure | Iterable[Leg]) -> Structure:
     return structure_of(legs[0].space.provider, legs)
 
 
+def check_square(structure: Structure, name: str) -> None:
+    if structure.rows.factors != structure.cols.factors:
+        raise ValueError(
+            f"{name} needs a square map, with the same spaces and duals in "
+            f"the same order on both sides, but the codomain is "
+            f"{structure.codomain} and the domain is {structure.domain}"
+        )
+
+
+def in_map_order(structure: Structure) -> Structure:
+    """The same map, with the codomain's axes first."""
+    return structure_of(
+        structure.provider, structure.codomain + structure.domain
+    )
+
+
 @cache_bytes(2**25)
 def boxes_of(structure: Structure) -> Boxes:
     """The blocks as boxes of the buffer, with their axes in map order."""

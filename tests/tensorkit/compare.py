@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 import numpy as np
+from opt_einsum import get_symbol
 from scipy.optimize import linear_sum_assignment
 
 import tenet
@@ -134,8 +135,7 @@ class Comparison(Reader):
 
     def square_maps(self, t, facts):
         if "trace" in facts:
-            trace = tenet.inner(tenet.identity(t.codomain), t)
-            self.close("trace", trace, complex(*facts["trace"]))
+            self.close("trace", tenet.trace(t), complex(*facts["trace"]))
         if "eigvals" in facts:
             theirs = {
                 c: x @ [1, 1j]
@@ -166,8 +166,18 @@ class Comparison(Reader):
         product = apply_move(
             self.tensor(case["A"]), case["move"]
         ) @ self.tensor(case["B"])
-        ours = tenet.inner(tenet.identity(product.codomain), product)
-        self.close("trace", ours, complex(*case["value"]))
+        self.close("trace", tenet.trace(product), complex(*case["value"]))
+
+    def network(self, case):
+        tensors = [self.tensor(record) for record in case["tensors"]]
+        terms = ["".join(map(get_symbol, labels)) for labels in case["labels"]]
+        ours = tenet.einsum(",".join(terms), *tensors)
+        self.close("networks", ours, complex(*case["value"]))
+        if "trace" in case:
+            (t,) = tensors
+            sides = t.structure.out_axes, t.structure.in_axes
+            for ours in tenet.trace(t), tenet.trace(t, sides):
+                self.close("trace", ours, complex(*case["trace"]))
 
     def symbols(self, table):
         provider = self.provider
@@ -196,7 +206,12 @@ class Comparison(Reader):
 
 def cases_of(data):
     """Every case of a file: its id, symmetry, method and record."""
-    methods = {"dense_cases": "case", "tree_cases": "case", "traces": "trace"}
+    methods = {
+        "dense_cases": "case",
+        "tree_cases": "case",
+        "traces": "trace",
+        "networks": "network",
+    }
     for key, method in methods.items():
         for case in data.get(key, ()):
             yield case["id"], case["symmetry"], method, case

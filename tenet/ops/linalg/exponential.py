@@ -9,13 +9,8 @@ from typing import Any
 import numpy as np
 
 from tenet.ops.arithmetic import as_scalar
-from tenet.ops.linalg.lowering import (
-    Axes,
-    check_finite,
-    check_square,
-    in_map_order,
-    lower,
-)
+from tenet.ops.linalg.lowering import Axes, check_finite, lower
+from tenet.structure.layout import check_square, in_map_order
 from tenet.tensor import SymmetricTensor, check_tensor, wrap
 
 
@@ -46,5 +41,5 @@ def expm(
     with np.errstate(over="ignore", invalid="ignore"):
         result = backend.expm(alpha * data, structure.packing)
     if not backend.is_traced(result):
-        check_finite(structure, result, "exponential overflows, and")
+        check_finite(structure, result, "the exponential overflows")
     return wrap(in_map_order(structure), result)

@@ -5,12 +5,8 @@ from __future__ import annotations
 
 from tenet.dense.backend import Backend
 from tenet.dense.packing import Array
-from tenet.ops.linalg.lowering import (
-    Axes,
-    check_square,
-    frame_of,
-    lower,
-)
+from tenet.ops.linalg.lowering import Axes, frame_of, lower
+from tenet.structure.layout import check_square
 from tenet.tensor import SymmetricTensor, wrap, wrap_diagonal
 
 

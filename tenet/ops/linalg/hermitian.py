@@ -10,14 +10,8 @@ from tenet.dense.backend import Backend
 from tenet.dense.magnitude import vector_norm
 from tenet.dense.packing import Array
 from tenet.ops.linalg.gauge import gauged
-from tenet.ops.linalg.lowering import (
-    Axes,
-    as_bond,
-    check_square,
-    frame_of,
-    lower,
-)
-from tenet.structure.layout import Structure
+from tenet.ops.linalg.lowering import Axes, as_bond, frame_of, lower
+from tenet.structure.layout import Structure, check_square
 from tenet.structure.spaces import GradedSpace
 from tenet.tensor import SymmetricTensor, wrap, wrap_diagonal
 

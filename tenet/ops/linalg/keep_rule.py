@@ -20,50 +20,90 @@ class Request(NamedTuple):
     cutoff: float | None
     cutoff_mode: str
     renorm: bool
+    min_bond: int | None
+    degeneracy_tol: float | None
 
 
 def as_request(
-    max_bond: Any,
-    cutoff: Any,
-    cutoff_mode: Any,
-    renorm: Any,
+    max_bond: Any = None,
+    cutoff: Any = None,
+    cutoff_mode: Any = "rsum2",
+    renorm: Any = False,
+    min_bond: Any = None,
+    degeneracy_tol: Any = None,
     exact: str = "svd",
 ) -> Request:
     if max_bond is None and cutoff is None:
         raise ValueError(
             f"give max_bond or cutoff, or use `{exact}` to keep everything"
         )
-    return Request(
-        None if max_bond is None else as_integer(max_bond, "max_bond", 1),
-        None if cutoff is None else as_tolerance(cutoff, "cutoff"),
+    if max_bond is not None:
+        max_bond = as_integer(max_bond, "max_bond", 1)
+    if cutoff is not None:
+        cutoff = as_tolerance(cutoff, "cutoff")
+    if min_bond is not None:
+        min_bond = as_integer(min_bond, "min_bond", 0)
+        if max_bond is not None and min_bond > max_bond:
+            raise ValueError(
+                f"min_bond={min_bond} exceeds max_bond={max_bond}"
+            )
+    if degeneracy_tol is not None:
+        degeneracy_tol = as_tolerance(degeneracy_tol, "degeneracy_tol")
+    mode, renorm = (
         as_choice(cutoff_mode, "cutoff_mode", MODES),
         as_flag(renorm, "renorm"),
     )
+    return Request(max_bond, cutoff, mode, renorm, min_bond, degeneracy_tol)
 
 
 def count_by_cutoff(
-    values: Matrix, qdims: Matrix, cutoff: float, mode: str
+    values: Matrix, qdims: Matrix, unseen: float, cutoff: float, mode: str
 ) -> int:
     if mode[0] == "r" and not 1e-100 < values[0] < 1e100:
-        values = rescaled(values, -math.frexp(values[0])[1])
+        exponent = -math.frexp(values[0])[1]
+        values, unseen = (
+            rescaled(values, exponent),
+            math.ldexp(unseen, exponent),
+        )
     if mode in ("abs", "rel"):
         floor = cutoff * float(values[0]) if mode == "rel" else cutoff
         return int(np.count_nonzero(values > floor))
     with np.errstate(over="ignore"):
         weights = qdims * (values * values if mode[-1] == "2" else values)
-        tails = np.add.accumulate(weights[::-1])
+        tails = np.add.accumulate(weights[::-1]) + unseen * unseen
     budget = cutoff * float(tails[-1]) if mode[0] == "r" else cutoff
     return len(values) - int(tails.searchsorted(budget))
 
 
-def count_kept(values: Matrix, qdims: Matrix, request: Request) -> int:
-    """How many of the descending values survive."""
-    count = len(values)
-    if request.max_bond is not None:
-        # The slack forgives rounding in irrational dimensions.
-        budget = min(request.max_bond, 2**62) + 1e-9
-        count = int(np.add.accumulate(qdims).searchsorted(budget))
-    if request.cutoff is not None:
-        cutoff, mode = request.cutoff, request.cutoff_mode
-        count = min(count, count_by_cutoff(values, qdims, cutoff, mode))
+def clean_cut(
+    values: Matrix, tolerance: float, count: int, least: int, most: int
+) -> int:
+    """The nearest cut between two groups, and by preference an earlier one."""
+    gaps = values[:-1] - values[1:] > tolerance * values[:-1]
+    cuts = np.flatnonzero(np.append(gaps, True)) + 1
+    earlier = cuts[(cuts >= least) & (cuts <= count)]
+    later = cuts[(cuts > count) & (cuts <= most)]
+    return int([*earlier[-1:], *later[:1], count][0])
+
+
+def count_kept(
+    values: Matrix, qdims: Matrix, request: Request, unseen: float = 0.0
+) -> int:
+    """How many of the descending values survive.
+
+    `unseen` is the norm of any further values that were never computed.
+    """
+    max_bond, cutoff, mode, _, min_bond, degeneracy_tol = request
+    dims, least = np.add.accumulate(qdims), 0
+    # The slack forgives rounding in irrational dimensions.
+    count = most = int(dims.searchsorted(min(max_bond or 2**62, 2**62) + 1e-9))
+    if min_bond:
+        least = min(
+            most, 1 + int(dims.searchsorted(min(min_bond, 2**62) - 1e-9))
+        )
+    if cutoff is not None:
+        wanted = count_by_cutoff(values, qdims, unseen, cutoff, mode)
+        count = min(most, max(least, wanted))
+    if count and degeneracy_tol is not None:
+        count = clean_cut(values, degeneracy_tol, count, least, most)
     return count

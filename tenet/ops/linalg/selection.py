@@ -29,6 +29,7 @@ class Spectrum(NamedTuple):
     qdims: Matrix
     sectors: Indices
     origins: Indices
+    unseen: float
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,15 +78,16 @@ class BondSelection:
 
     @functools.cached_property
     def discarded(self) -> tuple[Multiplet, ...]:
-        """The dropped values, in the form of `kept`."""
+        """The dropped values that were computed, in the form of `kept`."""
         return self._multiplets(slice(self._count, None))
 
     @property
     def discarded_weight(self) -> float:
         """The sum of qdim times magnitude squared over the dropped values."""
-        _, values, qdims, _, _ = self._spectrum
+        _, values, qdims, _, _, unseen = self._spectrum
         with np.errstate(over="ignore"):
-            return float(qdims[self._count :] @ values[self._count :] ** 2)
+            seen = qdims[self._count :] @ values[self._count :] ** 2
+        return float(seen) + unseen * unseen
 
     @property
     def next_multiplet(self) -> Multiplet | None:
@@ -108,14 +110,16 @@ class BondSelection:
     @property
     def scale(self) -> float:
         """The factor that restores the norm if `renorm` was set, else 1."""
-        _, values, qdims, _, _ = self._spectrum
+        _, values, qdims, _, _, unseen = self._spectrum
         if not (self._renorm and values[0]):
             return 1.0
-        sizes = np.sqrt(qdims) * (values / values[0])
+        sizes = np.append(
+            np.sqrt(qdims) * (values / values[0]), unseen / values[0]
+        )
         return float(vector_norm(sizes) / vector_norm(sizes[: self._count]))
 
     def _multiplets(self, part: slice) -> tuple[Multiplet, ...]:
-        space, values, _, sectors, origins = self._spectrum
+        space, values, _, sectors, origins, _ = self._spectrum
         starts = np.cumsum(space.degeneracies) - space.degeneracies
         names = [space.labels.sectors[i] for i in sectors[part].tolist()]
         indices = origins[part] - starts[sectors[part]]
@@ -141,7 +145,10 @@ class BondSelection:
 
 
 def select(
-    space: GradedSpace, magnitudes: Matrix, request: Request
+    space: GradedSpace,
+    magnitudes: Matrix,
+    request: Request,
+    unseen: float = 0.0,
 ) -> tuple[BondSelection, tuple[int, ...]]:
     """Cut the magnitudes, which lie sector by sector over `space`.
 
@@ -159,14 +166,14 @@ def select(
     size = len(space.degeneracies)
     sectors = np.arange(size).repeat(space.degeneracies)[origins]
     qdims = space.labels.qdims[sectors]
-    if not (count := count_kept(values, qdims, request)):
+    if not (count := count_kept(values, qdims, request, unseen)):
         raise ValueError(
             f"max_bond={request.max_bond} and cutoff={request.cutoff} "
             f"({request.cutoff_mode}) would drop every value; the largest is "
             f"{values[0]:.3g}, in a multiplet of dimension {qdims[0]:g}"
         )
     ranks = tuple(np.bincount(sectors[:count], minlength=size).tolist())
-    spectrum = Spectrum(space, values, qdims, sectors, origins)
+    spectrum = Spectrum(space, values, qdims, sectors, origins, unseen)
     bond = space_on(space.labels, ranks)
     return BondSelection(
         bond, request.max_bond, request.renorm, spectrum, count

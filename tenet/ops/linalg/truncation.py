@@ -3,26 +3,33 @@
 
 from __future__ import annotations
 
-from typing import TypeVar, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from tenet.dense.backend import backend_of
+from tenet.dense.backend import Ranks, backend_of
+from tenet.dense.magnitude import vector_norm
 from tenet.dense.numpy_backend import (
+    Blocks,
     eigh_blocks,
     join_eigh,
     join_svd,
     svd_blocks,
 )
 from tenet.dense.packing import Matrix
+from tenet.dense.randomized import Sketch, sketch_blocks
 from tenet.errors import StructureChangingError
+from tenet.ops.linalg.gauge import Factors, gauged
 from tenet.ops.linalg.hermitian import lower_hermitian
 from tenet.ops.linalg.keep_rule import Request, as_request
 from tenet.ops.linalg.lowering import Axes, around, full_ranks, lower
 from tenet.ops.linalg.selection import BondSelection, select
+from tenet.ops.linalg.singular import is_randomized
 from tenet.structure.layout import Structure
-from tenet.structure.spaces import GradedSpace
+from tenet.structure.spaces import space_on
 from tenet.tensor import SymmetricTensor, check_tensor, wrap, wrap_diagonal
+
+Seed: TypeAlias = int | np.random.Generator
 
 
 def on_host(
@@ -41,40 +48,73 @@ def on_host(
     return t if backend.name == "numpy" else t.to_backend("numpy")
 
 
-Factors = TypeVar("Factors", bound=tuple[SymmetricTensor, ...])
-
-
-def like(t: SymmetricTensor, factors: Factors) -> Factors:
-    """The factors, back on the backend of `t`."""
+def like(t: SymmetricTensor, factors: Factors, fix_phases: bool) -> Factors:
+    """The factors in the wanted gauge, back on the backend of `t`."""
+    factors = gauged(factors, fix_phases)
     if (name := t.backend) == "numpy":
         return factors
     return cast("Factors", tuple(x.to_backend(name) for x in factors))
 
 
 def decide(
-    structure: Structure, values: list[Matrix], request: Request
-) -> tuple[BondSelection, tuple[int, ...]]:
-    space = GradedSpace(structure.labels, full_ranks(structure))
-    return select(space, abs(np.concatenate(values)), request)
+    structure: Structure,
+    values: list[Matrix],
+    request: Request,
+    unseen: float = 0.0,
+) -> tuple[BondSelection, Ranks]:
+    space = space_on(structure.labels, list(map(len, values)))
+    return select(space, abs(np.concatenate(values)), request, unseen)
 
 
-def select_bond(
-    t: SymmetricTensor,
-    axes: Axes = None,
-    *,
-    max_bond: int | None = None,
-    cutoff: float | None = None,
-    cutoff_mode: str = "rsum2",
-    renorm: bool = False,
-) -> BondSelection:
-    """The decision that `svd_truncated` makes, for the same arguments.
+def sketched(
+    structure: Structure, data: Matrix, request: Request, seed: Seed
+) -> tuple[Blocks, BondSelection, Ranks]:
+    qdims, sizes = structure.labels.qdims, np.array(full_ranks(structure))
 
-    ``svd(t, axes, bond=selection.bond)`` applies it, also under JAX.
-    """
-    request = as_request(max_bond, cutoff, cutoff_mode, renorm)
-    _, structure, data = lower(on_host(t, "select_bond"), axes)
-    factors = svd_blocks(data, structure.packing)
-    return decide(structure, [s for _, s, _ in factors], request)[0]
+    def cut(found: list[Sketch]) -> tuple[BondSelection, Ranks]:
+        unseen = vector_norm(np.sqrt(qdims) * [x.residual for x in found])
+        return decide(structure, [x.s for x in found], request, float(unseen))
+
+    share = (
+        0.05
+        if request.max_bond is None
+        else min(request.max_bond, 2**62) / (qdims @ sizes)
+    )
+    guess = (min(share, 0.2) * sizes).tolist()
+    rng = np.random.default_rng(seed)
+    found = sketch_blocks(
+        data, structure.packing, guess, lambda x: cut(x)[1], rng
+    )
+    return [x[:3] for x in found], *cut(found)
+
+
+def factorize(
+    structure: Structure,
+    data: Matrix,
+    request: Request,
+    method: str,
+    seed: Seed,
+) -> tuple[Blocks, BondSelection, Ranks]:
+    plain_sums = request.cutoff is not None and request.cutoff_mode[-1] == "1"
+    if is_randomized(method) and data.size and not plain_sums:
+        return sketched(structure, data, request, seed)
+    blocks = svd_blocks(data, structure.packing)
+    return blocks, *decide(structure, [s for _, s, _ in blocks], request)
+
+
+def assemble(
+    structure: Structure,
+    blocks: Blocks,
+    selection: BondSelection,
+    ranks: Ranks,
+) -> tuple[SymmetricTensor, SymmetricTensor, SymmetricTensor]:
+    left, middle, right, _ = around(structure, selection.bond, ranks)
+    u, s, vh = join_svd(blocks, ranks)
+    return (
+        wrap(left, u),
+        wrap_diagonal(middle, s * selection.scale),
+        wrap(right, vh),
+    )
 
 
 def svd_truncated(
@@ -85,6 +125,11 @@ def svd_truncated(
     cutoff: float | None = None,
     cutoff_mode: str = "rsum2",
     renorm: bool = False,
+    min_bond: int | None = None,
+    degeneracy_tol: float | None = None,
+    fix_phases: bool = False,
+    method: str = "exact",
+    seed: Seed = 0,
 ) -> tuple[SymmetricTensor, SymmetricTensor, SymmetricTensor]:
     """``U, S, Vh`` as from `svd`, keeping the largest values of all sectors.
 
@@ -104,6 +149,13 @@ def svd_truncated(
         the total; "sum1" and "rsum1" do so without squaring.
     renorm : bool
         Scale S so that the norm is that of `t`.
+    min_bond : int, optional
+        Keep at least this dense dimension, whatever the cutoff says.
+    degeneracy_tol : float, optional
+        Do not cut between values that agree to this relative tolerance, if
+        that can be avoided within the bounds.
+    fix_phases, method, seed
+        As in `svd`.
 
     Raises
     ------
@@ -120,15 +172,55 @@ def svd_truncated(
     >>> s.legs[0].space, s.data
     (GradedSpace(U1, {1: 1}), array([5.]))
     """
-    request = as_request(max_bond, cutoff, cutoff_mode, renorm)
+    request = as_request(
+        max_bond, cutoff, cutoff_mode, renorm, min_bond, degeneracy_tol
+    )
     _, structure, data = lower(on_host(t, "svd_truncated"), axes)
-    factors = svd_blocks(data, structure.packing)
-    selection, ranks = decide(structure, [s for _, s, _ in factors], request)
-    left, middle, right, _ = around(structure, selection.bond, ranks)
-    u, s, vh = join_svd(factors, ranks)
-    s = s * selection.scale if renorm else s
-    result = wrap(left, u), wrap_diagonal(middle, s), wrap(right, vh)
-    return like(t, result)
+    found = factorize(structure, data, request, method, seed)
+    return like(t, assemble(structure, *found), fix_phases)
+
+
+def select_bond(
+    t: SymmetricTensor,
+    axes: Axes = None,
+    *,
+    max_bond: int | None = None,
+    cutoff: float | None = None,
+    cutoff_mode: str = "rsum2",
+    renorm: bool = False,
+    min_bond: int | None = None,
+    degeneracy_tol: float | None = None,
+    method: str = "exact",
+    seed: Seed = 0,
+) -> BondSelection:
+    """The decision that `svd_truncated` makes, for the same arguments.
+
+    ``svd(t, axes, bond=selection.bond)`` applies it, also under JAX.
+    """
+    request = as_request(
+        max_bond, cutoff, cutoff_mode, renorm, min_bond, degeneracy_tol
+    )
+    _, structure, data = lower(on_host(t, "select_bond"), axes)
+    return factorize(structure, data, request, method, seed)[1]
+
+
+def svd_with_selection(
+    t: SymmetricTensor,
+    axes: Axes = None,
+    *,
+    fix_phases: bool = False,
+    method: str = "exact",
+    seed: Seed = 0,
+    **bounds: Any,
+) -> tuple[SymmetricTensor, SymmetricTensor, SymmetricTensor, BondSelection]:
+    """``U, S, Vh, selection`` from one factorization.
+
+    It takes the arguments of `svd_truncated`.
+    """
+    request = as_request(**bounds)
+    _, structure, data = lower(on_host(t, "svd_with_selection"), axes)
+    found = factorize(structure, data, request, method, seed)
+    return *like(t, assemble(structure, *found), fix_phases), found[1]
 
 
 def eigh_truncated(
@@ -139,6 +231,9 @@ def eigh_truncated(
     cutoff: float | None = None,
     cutoff_mode: str = "rsum2",
     renorm: bool = False,
+    min_bond: int | None = None,
+    degeneracy_tol: float | None = None,
+    fix_phases: bool = False,
     check: bool = True,
 ) -> tuple[SymmetricTensor, SymmetricTensor]:
     """``W, V`` as from `eigh`, keeping the eigenvalues of largest magnitude.
@@ -154,7 +249,9 @@ def eigh_truncated(
     array([-4.])
     """
     name = "eigh_truncated"
-    request = as_request(max_bond, cutoff, cutoff_mode, renorm, "eigh")
+    request = as_request(
+        max_bond, cutoff, cutoff_mode, renorm, min_bond, degeneracy_tol, "eigh"
+    )
     _, structure, data = lower_hermitian(
         on_host(t, name, "eigh"), axes, check, name
     )
@@ -162,5 +259,8 @@ def eigh_truncated(
     selection, ranks = decide(structure, [w for w, _ in factors], request)
     frame = around(structure, selection.bond, ranks)
     w, v = join_eigh(factors, ranks)
-    w = w * selection.scale if renorm else w
-    return like(t, (wrap_diagonal(frame.middle, w), wrap(frame.left, v)))
+    pair = (
+        wrap(frame.left, v),
+        wrap_diagonal(frame.middle, w * selection.scale),
+    )
+    return like(t, pair, fix_phases)[::-1]

@@ -1,0 +1,462 @@
+# %% [markdown]
+# # Inverses and functions of a map
+#
+# Whatever can be done to a matrix can be done to a symmetric map, block by
+# block. The work in this chapter lies at the edges: sectors that only one side
+# has, blocks that are singular, and blocks that are nothing but rounding
+# noise.
+#
+# ## Inverting and solving
+#
+# Elimination on a singular matrix seldom meets an exact zero. It divides by
+# rounding noise instead, and returns entries like $10^{16}$. We can tell, by
+# asking how much cancellation it takes to get $b$ out of $Ax$. The measure
+# $|A||x|$ against $|b|$ does not mind a matrix that is merely badly scaled,
+# such as $S$.
+
+# %% tags=["export"] module="tenet.ops.linalg.solving"
+"""Inverses, linear systems and Cholesky factors."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from tenet.arguments import as_tolerance
+from tenet.dense import drivers
+from tenet.dense.backend import Backend, backend_of
+from tenet.dense.packing import Array
+from tenet.dense.powers import of_values
+from tenet.ops.composition import adjoint, common_packings, mirrored
+from tenet.ops.linalg.hermitian import lower_hermitian
+from tenet.ops.linalg.lowering import Axes, check_finite, frame_of, lower
+from tenet.ops.linalg.singular import svd
+from tenet.structure.layout import (
+    Structure,
+    check_square,
+    in_map_order,
+    structure_of,
+)
+from tenet.tensor import (
+    SymmetricTensor,
+    check_tensor,
+    derived,
+    stored,
+    wrap,
+    wrap_diagonal,
+)
+
+
+def solve_block(backend: Backend, a: Array, b: Array = None) -> tuple[Array]:
+    """``inv(a) @ b``, or NaN if `a` is singular to working precision."""
+    xp = backend.xp
+    with np.errstate(all="ignore"):
+        try:
+            x = xp.linalg.inv(a) if b is None else xp.linalg.solve(a, b)
+        except LinAlgError:
+            return (np.full_like(a if b is None else b, np.nan),)
+        if not x.size:
+            return (x,)
+        if b is None:
+            terms, total = (abs(a.T) * abs(x)).sum(), len(a)
+        else:
+            share = abs(b) / xp.maximum(abs(b).max(), np.finfo(x.dtype).tiny)
+            terms, total = (
+                (share * (abs(a) @ abs(x))).sum(),
+                (share * abs(b)).sum(),
+            )
+        return (
+            x
+            * xp.where(
+                terms * np.finfo(x.dtype).eps <= total / 2, 1, np.nan
+            ).astype(x.dtype),
+        )
+
+
+def checked(t: SymmetricTensor, problem: str) -> SymmetricTensor:
+    """`t`, unless it is concrete and some block has failed."""
+    if not backend_of(stored(t)).is_traced(stored(t)):
+        check_finite(t.structure, t.buffer, problem, LinAlgError)
+    return t
+
+
+def check_invertible(structure: Structure) -> None:
+    if structure.rows.space != structure.cols.space:
+        raise LinAlgError(
+            f"a map from {structure.cols.space} to {structure.rows.space} has "
+            "no inverse; see `pinv` and `lstsq`"
+        )
+
+
+SINGULAR = "the map is singular to working precision (see `pinv`, `lstsq`)"
+
+
+def inv(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
+    """The inverse of the map ``repartition(t, *axes)``.
+
+    Raises
+    ------
+    numpy.linalg.LinAlgError
+        If it is singular to working precision. Under JAX traces, NaN.
+
+    Examples
+    --------
+    >>> one = tenet.identity(GradedSpace.new(U1, {0: 1}))
+    >>> tenet.linalg.inv(4 * one).data
+    array([0.25])
+    """
+    backend, structure, data = lower(t, axes)
+    check_invertible(structure)
+    result = in_map_order(mirrored(structure))
+    if axes is None and t._diagonal is not None:
+        with np.errstate(all="ignore"):
+            return checked(wrap_diagonal(result, 1 / t._diagonal), SINGULAR)
+    (flat,) = backend.blockwise(solve_block, (data,), (structure.packing,))
+    return checked(derived(result, flat, t), SINGULAR)
+
+
+def check_right_side(a: SymmetricTensor, b: SymmetricTensor) -> None:
+    check_tensor(a, b)
+    lower(b, None)
+    if a.codomain != b.codomain:
+        raise ValueError(
+            f"a @ x = b, but the codomains are {a.codomain} and {b.codomain}"
+        )
+
+
+def solve(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
+    """The x with ``a @ x = b``, for an invertible map `a`; see `inv`."""
+    check_right_side(a, b)
+    _, structure, data = lower(a, None)
+    check_invertible(structure)
+    result = structure_of(a.provider, mirrored(structure).codomain + b.domain)
+    dtype, backend = np.result_type(data, b.buffer), backend_of(data, b.buffer)
+    flats = data.astype(dtype), b.buffer.astype(dtype)
+    (flat,) = backend.blockwise(
+        solve_block, flats, common_packings(structure, b.structure)
+    )
+    return checked(derived(result, flat, a, b), SINGULAR)
+
+
+def cholesky_block(backend: Backend, a: Array) -> tuple[Array]:
+    try:
+        return (backend.xp.linalg.cholesky(a),)
+    except LinAlgError:
+        return (a * np.nan,)
+
+
+def cholesky(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
+    """The lower triangular L with ``L @ adjoint(L)`` equal to the map.
+
+    Raises `numpy.linalg.LinAlgError` unless the map is positive definite.
+    """
+    backend, structure, data = lower_hermitian(t, axes, True, "cholesky")
+    (flat,) = backend.blockwise(cholesky_block, (data,), (structure.packing,))
+    return checked(
+        wrap(in_map_order(structure), flat), "the map is not positive definite"
+    )
+
+
+# %%
+from tenet import (
+    IN,
+    OUT,
+    GradedSpace,
+    Leg,
+    allclose,
+    from_matrices,
+    identity,
+    norm,
+)
+from tenet.symmetry import SU2, U1, SU2Sector
+
+v = GradedSpace.new(SU2, {SU2Sector(0): 3, SU2Sector(1): 2})
+a = SymmetricTensor.random([Leg(v, OUT), Leg(v, IN)], seed=0)
+b = SymmetricTensor.random([Leg(v, OUT), Leg(v, IN), Leg(v, IN)], seed=1)
+assert allclose(inv(a) @ a, identity(v)) and allclose(a @ solve(a, b), b)
+factor = cholesky(a @ adjoint(a))
+assert allclose(factor @ adjoint(factor), a @ adjoint(a))
+
+
+def blocks(*matrices: Any) -> SymmetricTensor:
+    space = GradedSpace.new(U1, dict(enumerate(map(len, matrices))))
+    return from_matrices(
+        [Leg(space, OUT), Leg(space, IN)], dict(enumerate(matrices))
+    )
+
+
+rank_two = np.arange(1, 10).reshape(3, 3) / 10
+assert abs(np.linalg.inv(rank_two)).max() > 1e15  # NumPy does not complain
+with np.testing.assert_raises_regex(LinAlgError, r"singular.*charge=1"):
+    inv(blocks([[1]], rank_two))
+assert inv(blocks(np.diag([1, 1e-30]))).data[-1] > 9e29
+
+# %% [markdown]
+# ## Powers and logarithms
+#
+# These call the [dense kernel](../2_blocks/05_exponential.py), except on a
+# diagonal tensor, where there is nothing to factorize. A whole power needs
+# only products.
+
+# %% tags=["export"] module="tenet.ops.linalg.functions"
+"""Powers, roots and logarithms of a square map."""
+
+
+def function_of(
+    t: SymmetricTensor, axes: Axes, exponent: float | None, name: str
+) -> SymmetricTensor:
+    backend, structure, data = lower(t, axes)
+    check_square(structure, name)
+    structure, packing = in_map_order(structure), structure.packing
+    if axes is None and t._diagonal is not None:
+        result = wrap_diagonal(structure, of_values(t._diagonal, exponent))
+    elif not backend.is_traced(data):
+        data = data.real if t._real else data
+        if exponent is None or exponent < 0:
+            inv(wrap(structure, data))  # refuses a singular map
+        result = wrap(structure, backend.power(data, packing, exponent))
+    else:
+        flat = backend.power(data, packing, exponent)
+        if t._real:  # as for any real tensor, the result cannot turn complex
+            sizes = [abs(x).max(initial=0) for x in (flat.imag, flat)]
+            flat = backend.xp.where(sizes[0] <= 1e-4 * sizes[1], flat, np.nan)
+        result = derived(structure, flat, t)
+    return checked(result, f"{name} has no finite value")
+
+
+def sqrtm(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
+    """The principal square root of a square map; see `matrix_power`.
+
+    Examples
+    --------
+    >>> one = tenet.identity(GradedSpace.new(U1, {0: 1}))
+    >>> tenet.linalg.sqrtm(9 * one).data
+    array([3.])
+    """
+    return function_of(t, axes, 0.5, "sqrtm")
+
+
+def logm(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
+    """The principal logarithm of an invertible map; see `matrix_power`."""
+    return function_of(t, axes, None, "logm")
+
+
+def matrix_power(
+    t: SymmetricTensor, exponent: float, axes: Axes = None
+) -> SymmetricTensor:
+    """A real power of the square map ``repartition(t, *axes)``.
+
+    A real map with negative eigenvalues has complex fractional powers. Under
+    a JAX trace the type cannot change, so the result is NaN unless `t` is
+    complex; it is also NaN for a map that can hardly be diagonalised.
+
+    Raises
+    ------
+    numpy.linalg.LinAlgError
+        If the result is not finite, as for a negative power of a singular map.
+    """
+    if isinstance(exponent, bool) or not isinstance(exponent, numbers.Real):
+        raise TypeError(f"exponent must be a real number, not {exponent!r}")
+    if not math.isfinite(exponent):
+        raise ValueError(f"exponent must be finite, not {exponent}")
+    if exponent != (whole := int(exponent)):
+        return function_of(t, axes, float(exponent), "matrix_power")
+    backend, structure, data = lower(t, axes)
+    check_square(structure, "matrix_power")
+    base = t if axes is None else wrap(structure, data)
+    base = inv(base) if whole < 0 else base
+    ones = np.ones(sum(structure.rows.totals), base.dtype)
+    result = wrap_diagonal(in_map_order(structure), ones).to_backend(
+        backend.name
+    )
+    with np.errstate(all="ignore"):
+        for bit in f"{abs(whole):b}":
+            result = result @ result @ base if bit == "1" else result @ result
+    return checked(result, "matrix_power overflows")
+
+
+# %% [markdown]
+# The commonest use is to share $S$ evenly between the two halves of a split.
+# The second is entropy, $-\operatorname{tr}\rho\ln\rho$.
+
+# %%
+from tenet.ops.contraction import trace
+
+u, s, vh = svd(b / norm(b))
+root = sqrtm(s)
+assert allclose((u @ root) @ (root @ vh), b / norm(b))
+
+rho = u @ s @ s @ adjoint(u)
+weights = s.to_dense().diagonal() ** 2
+assert np.isclose(-trace(rho @ logm(rho)), -weights @ np.log(weights))
+assert allclose(matrix_power(matrix_power(a, 1 / 3), 3), a)
+
+# %% [markdown]
+# ## Rank, and the pseudo-inverse
+#
+# "Small" must mean small against the largest value of *any* sector. Judged on
+# its own, a block of pure noise looks perfectly healthy, and inverting it
+# would turn that noise into the largest part of the answer.
+
+# %% tags=["export"] module="tenet.ops.linalg.spectra"
+"""Spectra without vectors, and what depends on the numerical rank."""
+
+
+def values_block(backend: Backend, a: Array, hermitian: bool) -> tuple[Array]:
+    if backend.name == "numpy":
+        return (drivers.values(a, hermitian),)
+    linalg = backend.xp.linalg
+    return (linalg.eigvalsh(a) if hermitian else linalg.svdvals(a),)
+
+
+def values_of(
+    backend: Backend, structure: Structure, data: Array, hermitian: bool
+) -> SymmetricTensor:
+    if backend.is_traced(data):  # derivatives need the vectors
+        full = backend.eigh if hermitian else backend.svd
+        values = full(data, structure.packing, None)[0 if hermitian else 1]
+    else:
+        (values,) = backend.blockwise(
+            values_block, (data,), (structure.packing,), hermitian
+        )
+    return wrap_diagonal(frame_of(structure).middle, values, data)
+
+
+def svdvals(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
+    """The S of `svd`, without the vectors."""
+    return values_of(*lower(t, axes), hermitian=False)
+
+
+def eigvalsh(
+    t: SymmetricTensor, axes: Axes = None, *, check: bool = True
+) -> SymmetricTensor:
+    """The W of `eigh`, without the vectors."""
+    return values_of(
+        *lower_hermitian(t, axes, check, "eigvalsh"), hermitian=True
+    )
+
+
+def above_cutoff(
+    s: SymmetricTensor, structure: Structure, rtol: float | None
+) -> tuple[Array, Array]:
+    """The values of a diagonal tensor, and which of them count as non-zero."""
+    if rtol is None:
+        rtol = (
+            max(structure.rows.space.dim, structure.cols.space.dim)
+            * np.finfo(s.dtype).eps
+        )
+    values = (
+        s.data[s.structure.packing.diagonal]
+        if s._diagonal is None
+        else s._diagonal
+    )
+    return values, values > as_tolerance(rtol, "rtol") * values.max(initial=0)
+
+
+def rank(
+    t: SymmetricTensor, axes: Axes = None, *, rtol: float | None = None
+) -> Any:
+    """The dense rank: the qdims of the values above `rtol` of the largest.
+
+    By default `rtol` is the machine epsilon times the larger dense dimension.
+    """
+    backend, structure, data = lower(t, axes)
+    s = values_of(backend, structure, data, False)
+    _, large = above_cutoff(s, structure, rtol)
+    qdims = structure.labels.qdims.repeat(s.legs[0].space.degeneracies)
+    return (large * qdims).sum() if qdims.size else 0
+
+
+def cond(t: SymmetricTensor, axes: Axes = None) -> Any:
+    """The largest singular value of the dense map over its smallest."""
+    backend, structure, data = lower(t, axes)
+    s = values_of(backend, structure, data, False)
+    bond = s.legs[0].space
+    if not bond.sectors or bond not in (
+        structure.rows.space,
+        structure.cols.space,
+    ):
+        return math.inf  # the dense map has zeros that no block accounts for
+    values, _ = above_cutoff(s, structure, 0)
+    with np.errstate(all="ignore"):
+        return backend.xp.where(
+            values.min() == 0, np.inf, values.max() / values.min()
+        )[()]
+
+
+def pseudo_inverse_factors(
+    t: SymmetricTensor, axes: Axes, rtol: float | None
+) -> tuple[SymmetricTensor, SymmetricTensor]:
+    u, s, vh = svd(t, axes)
+    legs = u.codomain + vh.domain
+    values, large = above_cutoff(s, structure_of(t.provider, legs), rtol)
+    keep, fill = (
+        wrap_diagonal(s.structure, x.astype(s.dtype)) for x in (large, ~large)
+    )
+    # Inverting S as a matrix lets it carry its tangent under JAX.
+    if s._diagonal is None:
+        inverse = keep @ inv(keep @ s @ keep + fill)
+    else:
+        inverse = wrap_diagonal(
+            s.structure, large / np.where(large, values, 1)
+        )
+    return adjoint(vh) @ inverse, adjoint(u)
+
+
+def pinv(
+    t: SymmetricTensor, axes: Axes = None, *, rtol: float | None = None
+) -> SymmetricTensor:
+    """The Moore-Penrose inverse; one cutoff for all sectors, as in `rank`.
+
+    Examples
+    --------
+    >>> v = GradedSpace.new(U1, {0: 1, 1: 1})
+    >>> t = tenet.from_dense([[2, 0], [0, 1e-20]], [Leg(v, OUT), Leg(v, IN)])
+    >>> tenet.linalg.pinv(t).data
+    array([0.5, 0. ])
+    """
+    left, right = pseudo_inverse_factors(t, axes, rtol)
+    return left @ right
+
+
+def lstsq(
+    a: SymmetricTensor, b: SymmetricTensor, *, rtol: float | None = None
+) -> SymmetricTensor:
+    """The smallest x that minimises ``norm(a @ x - b)``; see `pinv`."""
+    check_right_side(a, b)
+    left, right = pseudo_inverse_factors(a, None, rtol)
+    return left @ (right @ b)
+
+
+# %%
+import scipy.linalg
+
+noisy = blocks(rank_two, [[1e-20]])
+assert rank(noisy) == 2 and cond(noisy) > 1e16
+assert np.allclose(pinv(noisy).to_dense(), scipy.linalg.pinv(noisy.to_dense()))
+
+tall, target = adjoint(b), SymmetricTensor.random(adjoint(b).legs, seed=2)
+residual = tall @ lstsq(tall, target) - target
+assert norm(b @ residual) < 1e-12  # what is left is orthogonal to the columns
+
+# %% [markdown]
+# ## Exercises
+#
+# 1. Find the isometry of the polar decomposition of `tall` with
+#    `matrix_power`.
+
+# %% tags=["hide-cell"]
+from tenet.ops.linalg.polar_form import polar
+
+assert allclose(tall @ matrix_power(b @ tall, -0.5), polar(tall)[0])
+
+# %% [markdown]
+# 2. That formula squares something. What, and why should you care?
+
+# %% tags=["hide-cell"]
+# The condition number, so it loses twice as many digits as `polar` does.
+assert np.isclose(cond(b @ tall), cond(tall) ** 2)

@@ -1,0 +1,141 @@
+# Exported from notebooks/6_algebra/02_reshaping.py
+"""Tensors on larger spaces."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tenet.arguments import as_axes, as_dtype
+from tenet.cache import cache_bytes
+from tenet.dense.backend import backend_of
+from tenet.dense.boxes import Boxes, Mixing, Plan
+from tenet.ops.construct import on_side
+from tenet.ops.moves import follow
+from tenet.structure.layout import (
+    Structure,
+    as_structure,
+    boxes_of,
+    structure_of,
+)
+from tenet.structure.legs import IN, OUT, Leg
+from tenet.structure.recoupling import paths_of
+from tenet.structure.routes import Route
+from tenet.structure.spaces import GradedSpace
+from tenet.structure.tables import Numbering, find_rows
+from tenet.tensor import SymmetricTensor, check_tensor, wrap
+
+
+@cache_bytes(2**26)
+def embedding(
+    small: Structure, large: Structure, shifted: tuple[int, ...]
+) -> Route:
+    """Blocks go to the start of each axis, or the end of a `shifted` one."""
+    number = Numbering()
+    paths = [
+        paths_of(s.rows.forest, s.cols.forest, number) for s in (small, large)
+    ]
+    blocks, source, target = (
+        find_rows(*paths),
+        boxes_of(small),
+        boxes_of(large),
+    )
+    strides = target.strides[blocks]
+    at_end = np.isin(small.out_axes + small.in_axes, shifted)
+    skipped = (at_end * (target.dims[blocks] - source.dims) * strides).sum(1)
+    corners = Boxes(
+        target.size, target.offsets[blocks] + skipped, source.dims, strides
+    )
+    each = np.arange(len(blocks))
+    return Route(
+        large, Plan(source, corners, Mixing(each, each, np.ones(len(each))))
+    )
+
+
+def check_alike(old: Sequence[Leg], new: Sequence[Leg]) -> None:
+    kinds = [
+        [(x.space.provider, x.side, x.dual) for x in y] for y in (old, new)
+    ]
+    if kinds[0] != kinds[1]:
+        raise ValueError(
+            f"the symmetries, sides and duals of {old} and {new} must agree"
+        )
+
+
+def embed(
+    t: SymmetricTensor, legs: Structure | Iterable[Leg]
+) -> SymmetricTensor:
+    """The same tensor on legs with more copies or sectors, padded with zeros.
+
+    Examples
+    --------
+    >>> small, large = (GradedSpace.new(U1, {0: m}) for m in (1, 2))
+    >>> one = tenet.identity(small)
+    >>> tenet.embed(one, [Leg(small, OUT), Leg(large, IN)]).to_dense()
+    array([[1., 0.]])
+    """
+    check_tensor(t)
+    large = as_structure(legs)
+    check_alike(t.legs, large.legs)
+    for axis, (old, new) in enumerate(zip(t.legs, large.legs)):
+        if any(m > new.space.degeneracy(c) for c, m in old.space.sectors):
+            raise ValueError(
+                f"on axis {axis}, {old.space} does not fit in {new.space}"
+            )
+    return follow(t, embedding(t.structure, large, ()))
+
+
+def direct_sum(
+    a: SymmetricTensor,
+    b: SymmetricTensor,
+    axes: Sequence[int] | int | None = None,
+) -> SymmetricTensor:
+    """Join two tensors block-diagonally along `axes`, by default all.
+
+    On those axes the degeneracies add, with the copies of `a` first. The
+    other legs must be equal. Along one axis this is a concatenation.
+    """
+    check_tensor(a, b)
+    check_alike(a.legs, b.legs)
+    axes = as_axes(range(a.ndim) if axes is None else axes, a.ndim)
+    legs = list(a.legs)
+    for axis, (x, y) in enumerate(zip(a.legs, b.legs)):
+        if axis in axes:
+            table = Counter(dict(x.space.sectors)) + Counter(
+                dict(y.space.sectors)
+            )
+            legs[axis] = Leg(
+                GradedSpace.new(a.provider, table), x.side, x.dual
+            )
+        elif x != y:
+            raise ValueError(f"axis {axis} is not summed, but {x} is not {y}")
+    large = structure_of(a.provider, tuple(legs))
+    first = follow(a, embedding(a.structure, large, ()))
+    return first + follow(b, embedding(b.structure, large, axes))
+
+
+def isometry(
+    codomain: Iterable[Leg | GradedSpace] | Leg | GradedSpace,
+    domain: Iterable[Leg | GradedSpace] | Leg | GradedSpace,
+    dtype: DTypeLike = float,
+) -> SymmetricTensor:
+    """The map W with ``adjoint(W) @ W = 1`` whose blocks are ``eye(m, n)``.
+
+    The legs are read as by `identity`. For a random isometry, take the Q of
+    a random tensor.
+    """
+    structure = as_structure(on_side(codomain, OUT) + on_side(domain, IN))
+    labels = structure.cols.forest.coupled
+    for c, (m, n) in zip(
+        labels.sectors, structure.packing_over(labels).shapes
+    ):
+        if m < n:
+            raise ValueError(
+                f"no isometry exists: the domain has {n} copies of {c}, and "
+                f"the codomain {m}"
+            )
+    ones = np.ones(len(structure.packing.diagonal), as_dtype(dtype))
+    return wrap(structure, backend_of(ones).diagonal(ones, structure.packing))

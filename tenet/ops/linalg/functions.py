@@ -1,0 +1,99 @@
+# Exported from notebooks/6_algebra/03_functions.py
+"""Powers, roots and logarithms of a square map."""
+
+from __future__ import annotations
+
+import math
+import numbers
+
+import numpy as np
+
+from tenet.dense.powers import of_values
+from tenet.ops.linalg.lowering import Axes, lower
+from tenet.ops.linalg.solving import (
+    checked,
+    inv,
+)
+from tenet.structure.layout import (
+    check_square,
+    in_map_order,
+)
+from tenet.tensor import (
+    SymmetricTensor,
+    derived,
+    wrap,
+    wrap_diagonal,
+)
+
+
+def function_of(
+    t: SymmetricTensor, axes: Axes, exponent: float | None, name: str
+) -> SymmetricTensor:
+    backend, structure, data = lower(t, axes)
+    check_square(structure, name)
+    structure, packing = in_map_order(structure), structure.packing
+    if axes is None and t._diagonal is not None:
+        result = wrap_diagonal(structure, of_values(t._diagonal, exponent))
+    elif not backend.is_traced(data):
+        data = data.real if t._real else data
+        if exponent is None or exponent < 0:
+            inv(wrap(structure, data))  # refuses a singular map
+        result = wrap(structure, backend.power(data, packing, exponent))
+    else:
+        flat = backend.power(data, packing, exponent)
+        if t._real:  # as for any real tensor, the result cannot turn complex
+            sizes = [abs(x).max(initial=0) for x in (flat.imag, flat)]
+            flat = backend.xp.where(sizes[0] <= 1e-4 * sizes[1], flat, np.nan)
+        result = derived(structure, flat, t)
+    return checked(result, f"{name} has no finite value")
+
+
+def sqrtm(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
+    """The principal square root of a square map; see `matrix_power`.
+
+    Examples
+    --------
+    >>> one = tenet.identity(GradedSpace.new(U1, {0: 1}))
+    >>> tenet.linalg.sqrtm(9 * one).data
+    array([3.])
+    """
+    return function_of(t, axes, 0.5, "sqrtm")
+
+
+def logm(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
+    """The principal logarithm of an invertible map; see `matrix_power`."""
+    return function_of(t, axes, None, "logm")
+
+
+def matrix_power(
+    t: SymmetricTensor, exponent: float, axes: Axes = None
+) -> SymmetricTensor:
+    """A real power of the square map ``repartition(t, *axes)``.
+
+    A real map with negative eigenvalues has complex fractional powers. Under
+    a JAX trace the type cannot change, so the result is NaN unless `t` is
+    complex; it is also NaN for a map that can hardly be diagonalised.
+
+    Raises
+    ------
+    numpy.linalg.LinAlgError
+        If the result is not finite, as for a negative power of a singular map.
+    """
+    if isinstance(exponent, bool) or not isinstance(exponent, numbers.Real):
+        raise TypeError(f"exponent must be a real number, not {exponent!r}")
+    if not math.isfinite(exponent):
+        raise ValueError(f"exponent must be finite, not {exponent}")
+    if exponent != (whole := int(exponent)):
+        return function_of(t, axes, float(exponent), "matrix_power")
+    backend, structure, data = lower(t, axes)
+    check_square(structure, "matrix_power")
+    base = t if axes is None else wrap(structure, data)
+    base = inv(base) if whole < 0 else base
+    ones = np.ones(sum(structure.rows.totals), base.dtype)
+    result = wrap_diagonal(in_map_order(structure), ones).to_backend(
+        backend.name
+    )
+    with np.errstate(all="ignore"):
+        for bit in f"{abs(whole):b}":
+            result = result @ result @ base if bit == "1" else result @ result
+    return checked(result, "matrix_power overflows")

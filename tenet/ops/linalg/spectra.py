@@ -1,0 +1,156 @@
+# Exported from notebooks/6_algebra/03_functions.py
+"""Spectra without vectors, and what depends on the numerical rank."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tenet.arguments import as_tolerance
+from tenet.dense import drivers
+from tenet.dense.backend import Backend
+from tenet.dense.packing import Array
+from tenet.ops.composition import adjoint
+from tenet.ops.linalg.hermitian import lower_hermitian
+from tenet.ops.linalg.lowering import Axes, frame_of, lower
+from tenet.ops.linalg.singular import svd
+from tenet.ops.linalg.solving import (
+    check_right_side,
+    inv,
+)
+from tenet.structure.layout import (
+    Structure,
+    structure_of,
+)
+from tenet.tensor import (
+    SymmetricTensor,
+    wrap_diagonal,
+)
+
+
+def values_block(backend: Backend, a: Array, hermitian: bool) -> tuple[Array]:
+    if backend.name == "numpy":
+        return (drivers.values(a, hermitian),)
+    linalg = backend.xp.linalg
+    return (linalg.eigvalsh(a) if hermitian else linalg.svdvals(a),)
+
+
+def values_of(
+    backend: Backend, structure: Structure, data: Array, hermitian: bool
+) -> SymmetricTensor:
+    if backend.is_traced(data):  # derivatives need the vectors
+        full = backend.eigh if hermitian else backend.svd
+        values = full(data, structure.packing, None)[0 if hermitian else 1]
+    else:
+        (values,) = backend.blockwise(
+            values_block, (data,), (structure.packing,), hermitian
+        )
+    return wrap_diagonal(frame_of(structure).middle, values, data)
+
+
+def svdvals(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
+    """The S of `svd`, without the vectors."""
+    return values_of(*lower(t, axes), hermitian=False)
+
+
+def eigvalsh(
+    t: SymmetricTensor, axes: Axes = None, *, check: bool = True
+) -> SymmetricTensor:
+    """The W of `eigh`, without the vectors."""
+    return values_of(
+        *lower_hermitian(t, axes, check, "eigvalsh"), hermitian=True
+    )
+
+
+def above_cutoff(
+    s: SymmetricTensor, structure: Structure, rtol: float | None
+) -> tuple[Array, Array]:
+    """The values of a diagonal tensor, and which of them count as non-zero."""
+    if rtol is None:
+        rtol = (
+            max(structure.rows.space.dim, structure.cols.space.dim)
+            * np.finfo(s.dtype).eps
+        )
+    values = (
+        s.data[s.structure.packing.diagonal]
+        if s._diagonal is None
+        else s._diagonal
+    )
+    return values, values > as_tolerance(rtol, "rtol") * values.max(initial=0)
+
+
+def rank(
+    t: SymmetricTensor, axes: Axes = None, *, rtol: float | None = None
+) -> Any:
+    """The dense rank: the qdims of the values above `rtol` of the largest.
+
+    By default `rtol` is the machine epsilon times the larger dense dimension.
+    """
+    backend, structure, data = lower(t, axes)
+    s = values_of(backend, structure, data, False)
+    _, large = above_cutoff(s, structure, rtol)
+    qdims = structure.labels.qdims.repeat(s.legs[0].space.degeneracies)
+    return (large * qdims).sum() if qdims.size else 0
+
+
+def cond(t: SymmetricTensor, axes: Axes = None) -> Any:
+    """The largest singular value of the dense map over its smallest."""
+    backend, structure, data = lower(t, axes)
+    s = values_of(backend, structure, data, False)
+    bond = s.legs[0].space
+    if not bond.sectors or bond not in (
+        structure.rows.space,
+        structure.cols.space,
+    ):
+        return math.inf  # the dense map has zeros that no block accounts for
+    values, _ = above_cutoff(s, structure, 0)
+    with np.errstate(all="ignore"):
+        return backend.xp.where(
+            values.min() == 0, np.inf, values.max() / values.min()
+        )[()]
+
+
+def pseudo_inverse_factors(
+    t: SymmetricTensor, axes: Axes, rtol: float | None
+) -> tuple[SymmetricTensor, SymmetricTensor]:
+    u, s, vh = svd(t, axes)
+    legs = u.codomain + vh.domain
+    values, large = above_cutoff(s, structure_of(t.provider, legs), rtol)
+    keep, fill = (
+        wrap_diagonal(s.structure, x.astype(s.dtype)) for x in (large, ~large)
+    )
+    # Inverting S as a matrix lets it carry its tangent under JAX.
+    if s._diagonal is None:
+        inverse = keep @ inv(keep @ s @ keep + fill)
+    else:
+        inverse = wrap_diagonal(
+            s.structure, large / np.where(large, values, 1)
+        )
+    return adjoint(vh) @ inverse, adjoint(u)
+
+
+def pinv(
+    t: SymmetricTensor, axes: Axes = None, *, rtol: float | None = None
+) -> SymmetricTensor:
+    """The Moore-Penrose inverse; one cutoff for all sectors, as in `rank`.
+
+    Examples
+    --------
+    >>> v = GradedSpace.new(U1, {0: 1, 1: 1})
+    >>> t = tenet.from_dense([[2, 0], [0, 1e-20]], [Leg(v, OUT), Leg(v, IN)])
+    >>> tenet.linalg.pinv(t).data
+    array([0.5, 0. ])
+    """
+    left, right = pseudo_inverse_factors(t, axes, rtol)
+    return left @ right
+
+
+def lstsq(
+    a: SymmetricTensor, b: SymmetricTensor, *, rtol: float | None = None
+) -> SymmetricTensor:
+    """The smallest x that minimises ``norm(a @ x - b)``; see `pinv`."""
+    check_right_side(a, b)
+    left, right = pseudo_inverse_factors(a, None, rtol)
+    return left @ (right @ b)
