@@ -25,6 +25,7 @@ from tenet.ops.moves import braid, repartition, transpose, twist
 from tenet.ops.network import einsum
 from tenet.ops.reshaping import fuse, insert_leg, remove_leg, split
 from tenet.ops.vectors import from_vector, to_vector
+from tenet.quimb_bridge import from_quimb, to_quimb
 from tenet.structure.layout import Structure
 from tenet.structure.legs import IN, OUT, Leg, Side
 from tenet.structure.spaces import GradedSpace
@@ -55,6 +56,7 @@ __all__ = [
     "from_blocks",
     "from_dense",
     "from_matrices",
+    "from_quimb",
     "from_vector",
     "fuse",
     "identity",
@@ -74,6 +76,7 @@ __all__ = [
     "to_blocks",
     "to_dense",
     "to_matrices",
+    "to_quimb",
     "to_vector",
     "trace",
     "transpose",
