@@ -4,7 +4,7 @@ import importlib
 import sys
 from types import ModuleType
 
-from tenet import dense, limits, symmetry, tiny
+from tenet import dense, display, limits, symmetry, tiny
 from tenet import ops as ops
 from tenet.errors import CapabilityError, StructureChangingError
 from tenet.ops import linalg
@@ -50,6 +50,7 @@ __all__ = [
     "compose",
     "dense",
     "direct_sum",
+    "display",
     "einsum",
     "embed",
     "enable_jax",

@@ -240,9 +240,11 @@ class SymmetricTensor:
 
     def __repr__(self) -> str:
         legs = "".join(f"\n  {leg!r}," for leg in self.legs)
-        kind = getattr(stored(self), "dtype", "no data")
-        size = self.structure.packing.size
-        return f"SymmetricTensor({kind}, {size} entries,{legs}\n)"
+        contents = ", ".join(tenet.display.contents(self))
+        return f"SymmetricTensor({contents},{legs}\n)"
+
+    def _repr_html_(self) -> str:
+        return tenet.display.tensor_html(self)
 
 
 # %% [markdown]

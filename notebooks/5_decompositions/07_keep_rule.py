@@ -46,6 +46,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+import tenet
 from tenet.arguments import as_choice, as_flag, as_integer, as_tolerance
 from tenet.dense.magnitude import rescaled, vector_norm
 from tenet.dense.packing import Indices, Matrix
@@ -320,6 +321,9 @@ class BondSelection:
             f"BondSelection({self.bond!r}, dense_dim={self.dense_dim:g}, "
             f"discarded_weight={self.discarded_weight:.3g})"
         )
+
+    def _repr_html_(self) -> str:
+        return tenet.display.selection_html(self)
 
 
 # %% [markdown]

@@ -6,6 +6,7 @@ from __future__ import annotations
 import enum
 from typing import NamedTuple
 
+import tenet
 from tenet.arguments import as_flag
 from tenet.structure.spaces import (
     GradedSpace,
@@ -82,3 +83,6 @@ class Leg(LegFields):
     def __repr__(self) -> str:
         dual = ", dual=True" if self.dual else ""
         return f"Leg({self.space!r}, {self.side!r}{dual})"
+
+    def _repr_html_(self) -> str:
+        return tenet.display.leg_html(self)

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+import tenet
 from tenet.arguments import as_integer
 from tenet.dense.packing import Matrix
 from tenet.symmetry.protocol import Sector, Symmetry
@@ -143,9 +144,17 @@ class GradedSpace:
         return GradedSpace.new, (self.provider, self.sectors)
 
     def __repr__(self) -> str:
-        name = self.provider.describe
-        table = ", ".join(f"{name(c)}: {m}" for c, m in self.sectors)
-        return f"GradedSpace({self.provider!r}, {{{table}}})"
+        name, pairs = self.provider.describe, self.sectors
+        long = len(pairs) > 12
+        table = ", ..., ".join(
+            ", ".join(f"{name(c)}: {m}" for c, m in part)
+            for part in ((pairs[:3], pairs[-3:]) if long else (pairs,))
+        )
+        sizes = f", {len(pairs)} sectors, reduced_dim={self.reduced_dim}"
+        return f"GradedSpace({self.provider!r}, {{{table}}}{sizes * long})"
+
+    def _repr_html_(self) -> str:
+        return tenet.display.space_html(self)
 
 
 def space_on(labels: SectorList, degeneracies: Sequence[int]) -> GradedSpace:

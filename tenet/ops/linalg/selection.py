@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+import tenet
 from tenet.dense.magnitude import vector_norm
 from tenet.dense.packing import Indices, Matrix
 from tenet.ops.linalg.keep_rule import (
@@ -142,6 +143,9 @@ class BondSelection:
             f"BondSelection({self.bond!r}, dense_dim={self.dense_dim:g}, "
             f"discarded_weight={self.discarded_weight:.3g})"
         )
+
+    def _repr_html_(self) -> str:
+        return tenet.display.selection_html(self)
 
 
 def select(

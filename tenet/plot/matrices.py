@@ -1,0 +1,128 @@
+# Exported from notebooks/8_edges/03_seeing.py
+"""The picture of a tensor's coupled-sector matrices."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tenet.dense.packing import Indices, Matrix, Packing
+from tenet.display import (
+    counted,
+)
+from tenet.plot.canvas import (
+    Axes,
+    axes_for,
+    blank,
+    label_sectors,
+    magnitudes_of,
+    strokes,
+)
+from tenet.structure.layout import Fused, positions
+from tenet.structure.spaces import SectorList
+from tenet.tensor import SymmetricTensor, check_tensor
+
+PIXELS = 200
+
+
+def pooled(values: Matrix, packing: Packing, steps: Indices) -> Matrix:
+    """The maximum over each tile of the block-diagonal matrix.
+
+    A tile spans `steps` rows and columns, and is -1 if no block meets it.
+    """
+    ends = np.cumsum(packing.shapes, axis=0)
+    image = np.full(-(-ends[-1] // steps), -1.0)
+    diagonal = values.size != packing.size
+    for (span, shape), corner in zip(packing.parts, ends - packing.shapes):
+        first, last = corner // steps, (corner + shape - 1) // steps + 1
+        part = np.zeros(1) if diagonal else values[span].reshape(shape)
+        for axis in () if diagonal else (1, 0):
+            cuts = np.arange(first[axis], last[axis]) * steps[axis]
+            cuts = np.maximum(cuts - corner[axis], 0)
+            part = np.maximum.reduceat(part, cuts, axis)
+        tile = image[first[0] : last[0], first[1] : last[1]]
+        np.maximum(tile, part, out=tile)
+    if diagonal:
+        tiles = np.arange(values.size) // steps[:, None]
+        with np.errstate(invalid="ignore"):
+            np.maximum.at(image, tuple(tiles), values)
+    return image
+
+
+def seams(side: Fused, labels: SectorList, gap: float) -> list[Indices]:
+    """Where each sector's trees meet, if on average `gap` or more apart."""
+    forest, first = side.forest, side.places[0]
+    return [
+        first[forest.starts[i] :][1 : forest.counts[i]]
+        if side.totals[i] >= gap * forest.counts[i]
+        else first[:0]
+        for i in positions(labels, forest.coupled)
+    ]
+
+
+def blocks(t: SymmetricTensor, *, ax: Axes | None = None) -> Axes:
+    """Draw the moduli of a tensor's matrices, along one diagonal.
+
+    Rows belong to the ``OUT`` legs and columns to the ``IN`` legs, and count
+    multiplets. White lines part the blocks of different fusion trees, where
+    there is room. A pixel that covers several entries shows the largest.
+    NaN and Inf are red, and what the symmetry forbids is blank.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        `ax`, or the axes of a new figure.
+
+    Examples
+    --------
+    >>> one = tenet.identity(GradedSpace.new(U1, {0: 2, 1: 1}))
+    >>> tenet.plot.blocks(one).get_xlabel()
+    'IN: 3 columns'
+    """
+    check_tensor(t)
+    values, structure = magnitudes_of(t), t.structure
+    labels, packing = structure.labels, structure.packing
+    ax = axes_for(ax, 5, 4)
+    if not packing.size:
+        return blank(ax, "no blocks")
+    edges = np.cumsum([(0, 0), *packing.shapes], axis=0)
+    height, width = edges[-1].tolist()
+    steps = -(-edges[-1] // PIXELS)
+    image = pooled(values, packing, steps)
+    bottom, right = (image.shape * steps).tolist()
+    finite = np.isfinite(image)
+    frame: dict[str, Any] = {
+        "extent": (0, right, bottom, 0),
+        "aspect": "auto",
+        "interpolation": "nearest",
+    }
+    shown = ax.imshow(
+        np.ma.masked_where(~finite | (image < 0), image),
+        cmap="viridis",
+        vmin=0,
+        vmax=image[finite].max(initial=0) or 1,
+        **frame,
+    )
+    if not finite.all():
+        ax.imshow(np.where(finite[..., None], 0, (1.0, 0, 0, 1)), **frame)
+    ax.figure.colorbar(
+        shown, ax.inset_axes((1.04, 0, 0.04, 1)), label="modulus"
+    )
+
+    rows = seams(structure.rows, labels, height / 40)
+    cols = seams(structure.cols, labels, width / 40)
+    lines = []
+    for (y0, x0), (y1, x1), ys, xs in zip(edges, edges[1:], rows, cols):
+        lines += [(x0, y, x1, y) for y in y0 + ys]
+        lines += [(x, y0, x, y1) for x in x0 + xs]
+    strokes(ax, lines, color="white", linewidth=1, solid_capstyle="butt")
+
+    ax.set(xlim=(0, width), ylim=(height, 0))
+    ax.set_xlabel("IN: " + counted(width, "column"))
+    ax.set_ylabel("OUT: " + counted(height, "row"))
+    ax.set_box_aspect(min(max(height / width, 0.4), 2.5))
+    for side in 0, 1:
+        along = edges[:, 1 - side]
+        label_sectors(ax, side, labels, along, np.diff(along))
+    return ax
