@@ -1,0 +1,44 @@
+"""Time one library: a cell on each line in, seconds on each line out."""
+
+import importlib
+import json
+import sys
+import time
+
+import scipy.linalg  # noqa: F401  (so that threadpoolctl sees its BLAS)
+from threadpoolctl import ThreadpoolController
+from workloads import Cell, sectors, unseen_bonds
+
+library = importlib.import_module(f"by_{sys.argv[1]}")
+blas, generators = ThreadpoolController(), {}
+
+
+def once(call):
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def measure(cell, threads):
+    bond, site = sectors(cell.symmetry, cell.size)
+    if not (call := library.prepare(cell, bond, site)):
+        return None
+    with blas.limit(limits=threads):
+        time.sleep(0.12)  # until nobody's BLAS threads are still spinning
+        first = once(call)
+        if cell.variant == "first":
+            return first
+        repeats = range(
+            min(400, max(1 if first > 2 else 3, int(0.15 / first)))
+        )
+        if cell.operation != "sweep_step":
+            return min(once(call) for _ in repeats)
+        # Every call meets new degeneracies; sizes vary, so take the median.
+        bonds = generators.setdefault(cell, unseen_bonds(bond))
+        calls = [library.prepare(cell, next(bonds), site) for _ in repeats[:9]]
+        return sorted(map(once, calls))[len(calls) // 2]
+
+
+for line in sys.stdin:
+    fields, threads = json.loads(line)
+    print(json.dumps(measure(Cell(*fields), threads)), flush=True)
