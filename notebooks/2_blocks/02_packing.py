@@ -75,10 +75,10 @@ class Packing:
 
 
 def join(matrices: Sequence[Matrix]) -> Matrix:
-    """Lay matrices end to end: the inverse of `Packing.split`."""
-    if len(matrices) == 1:
-        return np.ascontiguousarray(matrices[0]).ravel()
-    return np.concatenate(matrices, axis=None)
+    """Lay matrices of one type end to end: the inverse of `Packing.split`."""
+    # For small matrices this is three times as quick as `np.concatenate`.
+    parts = b"".join(map(np.ndarray.tobytes, matrices))
+    return np.frombuffer(parts, matrices[0].dtype)
 
 
 # %%
@@ -114,8 +114,8 @@ outer, inner = ragged(np.array([2, 0, 3]))
 assert outer.tolist() == [0, 0, 2, 2, 2] and inner.tolist() == [0, 1, 0, 1, 2]
 
 # %% [markdown]
-# It lets us multiply every block by a diagonal matrix, from either side,
-# without forming that matrix or visiting the blocks.
+# In the same spirit we can multiply every block by a diagonal matrix, from
+# either side, by repeating its values along the buffer.
 
 
 # %% tags=["export"]
@@ -128,10 +128,10 @@ def scale_rows(flat: Matrix, packing: Packing, values: Matrix) -> Array:
 def scale_columns(flat: Matrix, packing: Packing, values: Matrix) -> Array:
     """``a @ diag(values)``, with one value for every column."""
     if packing.size < 200 * len(packing.shapes):
-        rows, cols = np.array(packing.shapes).T
-        row, col = ragged(cols.repeat(rows))
-        first = (np.add.accumulate(cols) - cols).repeat(rows)
-        return flat * values[first[row] + col]
+        start, data = 0, values.tobytes()
+        steps = [(m, n * values.itemsize) for m, n in packing.shapes]
+        tiles = [data[start : (start := start + n)] * m for m, n in steps]
+        return flat * np.frombuffer(b"".join(tiles), values.dtype)
     result = np.empty(flat.size, np.result_type(flat, values))
     start = 0
     for a, out in zip(packing.split(flat), packing.split(result)):

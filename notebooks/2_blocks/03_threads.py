@@ -23,6 +23,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 import os
 import threading
@@ -142,7 +143,8 @@ def share(
     try:
         cores.borrow(work, len(tickets))
         for ticket in tickets:
-            cores.tasks.put(functools.partial(assist, ticket))
+            context = contextvars.copy_context()  # carries np.errstate
+            cores.tasks.put(functools.partial(context.run, assist, ticket))
         work()
         for ticket in tickets:
             ticket.acquire()
@@ -163,7 +165,7 @@ def share(
 # %% tags=["export"]
 # Costs are in multiply-adds of a matrix product, about 20,000 to the
 # microsecond.
-WORTH_A_THREAD = 4_000_000
+WORTH_A_THREAD = 8_000_000
 WORTH_THREADED_BLAS = 10**10
 
 

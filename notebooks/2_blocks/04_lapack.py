@@ -64,17 +64,26 @@ def pointer(name: str, char: str) -> Any:
     return ctypes.CFUNCTYPE(None)(get_address(capsule, get_name(capsule)))
 
 
-def by_reference(argument: Any) -> Any:
-    if type(argument) is bytes:
-        return argument
-    if type(argument) is not int:
-        return ctypes.byref(ctypes.c_char.from_buffer(argument))
-    if argument > LARGEST_INDEX:
+def checked_size(size: int) -> int:
+    if size > LARGEST_INDEX:
         raise ValueError(
-            f"a block needs {argument:,} entries of workspace, more than "
+            f"a block needs {size:,} entries of workspace, more than "
             "LAPACK's 32-bit integers can count"
         )
-    return ctypes.byref(ctypes.c_int(argument))
+    return size
+
+
+@functools.lru_cache(maxsize=4096)
+def integer(value: int) -> Any:
+    return ctypes.byref(ctypes.c_int(checked_size(value)))
+
+
+def by_reference(argument: Any) -> Any:
+    if type(argument) is int:
+        return integer(argument)
+    if type(argument) is bytes:
+        return argument
+    return ctypes.byref(ctypes.c_char.from_buffer(argument))
 
 
 def call(name: str, char: str, *arguments: Any) -> int:
@@ -88,24 +97,23 @@ def call(name: str, char: str, *arguments: Any) -> int:
 
 def scratch(size: int, char: str) -> tuple[Matrix, int]:
     """A workspace and its length, as LAPACK wants them side by side."""
-    return np.empty(size, char), size
+    return np.empty(checked_size(size), char), size
 
 
 # %% [markdown]
-# ## The SVD, and a second opinion
+# ## Hermitian eigenproblems
 #
-# Fortran stores matrices by columns, so it reads our row-major $A$ as
-# $A^T$. No copy is needed to mend that. If $A^T = X S Y$ then
-# $A = Y^T S X^T$, and reading LAPACK's outputs by rows transposes them
-# back: we merely hand over the two output buffers in swapped order.
+# LAPACK has two drivers. Divide and conquer (`syevd`) is much the faster above
+# some 25 rows, but on rare occasions it fails to converge. QR iteration
+# (`syev`) is the one for small blocks, and takes over whenever the other gives
+# up.
 #
-# LAPACK has two SVD drivers. Divide and conquer (`gesdd`) is much the
-# faster above some 25 rows, but once in many millions of calls it fails to
-# converge. QR iteration (`gesvd`) is the one for small blocks, and it takes
-# over whenever the other gives up.
+# Fortran stores matrices by columns, so it reads our rows as the transpose.
+# For a Hermitian matrix that is the complex conjugate, and we conjugate on the
+# way in.
 
 # %% tags=["export"] module="tenet.dense.drivers"
-"""The SVD, eigendecomposition and QR of one NumPy matrix.
+"""The eigendecomposition and QR of one NumPy matrix.
 
 Inputs are finite and are never written to. They may be empty.
 """
@@ -113,56 +121,26 @@ Inputs are finite and are never written to. They may be empty.
 from numpy.linalg import LinAlgError
 
 # Below this many entries, divide and conquer has nothing to divide.
-SMALL = 640
+SMALL = 900
 PANEL = 64  # LAPACK's blocked routines want this much workspace per row
 
 
-def svd_divide_and_conquer(a: Matrix) -> tuple[Matrix, Matrix, Matrix] | None:
-    (m, n), k, char = a.shape, min(a.shape), a.dtype.char
-    u, vh = np.empty((m, k), char), np.empty((k, n), char)
-    s = np.empty(k, char.lower())
-    if char.islower():
-        work: Any = scratch(4 * k * k + 7 * k + PANEL * (m + n), char)
-    else:
-        real = np.empty(k * max(5 * k + 7, 2 * max(m, n) + 2 * k + 1), s.dtype)
-        work = *scratch(k * k + 3 * k + PANEL * (m + n), char), real
-    outputs = s, vh, n, u, k
-    integers = np.empty(8 * k, np.intc)
-    if call("gesdd", char, b"S", n, m, a.copy(), n, *outputs, *work, integers):
-        return None
-    # Some failures come back as NaN with a clean status.
-    sample = np.concatenate([s, u[0], vh[:, 0]])
-    return (u, s, vh) if np.isfinite(sample).all() else None
+@functools.lru_cache(maxsize=256)
+def probe(size: int, char: str) -> tuple[Matrix, float]:
+    """An irregular vector, and the error that rounding may give its image."""
+    vector = (
+        np.sign(np.cos(np.arange(size) ** 2)) + np.cos(np.arange(size)) / 2
+    )
+    return vector.astype(char), float(40 * size * np.finfo(char).eps) ** 2
 
 
-def svd(a: Matrix) -> tuple[Matrix, Matrix, Matrix]:
-    """The compact ``a = u @ diag(s) @ vh``, with `s` descending."""
-    if a.size > SMALL and (found := svd_divide_and_conquer(a)):
-        return found
-    if not a.size:
-        return a[:, :0], np.empty(0, a.real.dtype), a[:0]
-    x, s, y, info = wrapped("gesvd", a.dtype.char)(a.T, 1, 0)
-    if info:
-        raise LinAlgError("the SVD did not converge with any driver")
-    return y.T, s, x.T
+def orthonormal(rows: Matrix) -> bool:
+    """A check on a driver's vectors, for the price of two products."""
+    vector, limit = probe(len(rows), rows.dtype.char)
+    error = rows.dot(vector.dot(rows).conj()) - vector
+    return bool(np.vdot(error, error).real <= limit)
 
 
-# %%
-rng = np.random.default_rng(0)
-for shape in (3, 5), (60, 40), (4, 0):
-    a = rng.normal(size=shape) + 1j * rng.normal(size=shape)
-    u, s, vh = svd(a)
-    assert np.allclose(u * s @ vh, a)
-    assert np.allclose(s, np.linalg.svd(a, compute_uv=False))
-
-# %% [markdown]
-# ## Hermitian eigenproblems
-#
-# The same pair of algorithms exists here. For a Hermitian matrix the
-# transpose is the complex conjugate, so we conjugate on the way in.
-
-
-# %% tags=["export"]
 def eigh_divide_and_conquer(a: Matrix) -> tuple[Matrix, Matrix] | None:
     n, char = len(a), a.dtype.char
     w, v = np.empty(n, char.lower()), np.conjugate(a, order="C")
@@ -172,7 +150,7 @@ def eigh_divide_and_conquer(a: Matrix) -> tuple[Matrix, Matrix] | None:
     work += scratch(5 * n + 3, "i")
     if call("syevd", char, b"V", b"L", n, v, n, w, *work):
         return None
-    return (w, v.T) if np.isfinite(w + v[:, 0]).all() else None
+    return (w, v.T) if orthonormal(v) else None
 
 
 def eigh(a: Matrix) -> tuple[Matrix, Matrix]:
@@ -188,6 +166,7 @@ def eigh(a: Matrix) -> tuple[Matrix, Matrix]:
 
 
 # %%
+rng = np.random.default_rng(0)
 for n in 4, 40:
     a = rng.normal(size=(n, n)) + 1j * rng.normal(size=(n, n))
     a = a + a.conj().T
@@ -195,8 +174,9 @@ for n in 4, 40:
     assert np.allclose(v * w @ v.conj().T, a)
 
 # %% [markdown]
-# Without vectors both problems are much cheaper, and there is no divide and
-# conquer to fail.
+# Without vectors the problem is much cheaper, and there is no divide and
+# conquer to fail. The same goes for singular values, whose vectors are the
+# subject of the [next chapter](05_svd.py).
 
 
 # %% tags=["export"]
@@ -216,7 +196,7 @@ def values(a: Matrix, hermitian: bool) -> Matrix:
 # %%
 for n in 4, 40:
     assert np.allclose(values(a[:n, :n], True), eigh(a[:n, :n])[0])
-    assert np.allclose(values(a[:n], False), svd(a[:n])[1])
+    assert np.allclose(values(a[:n], False), scipy.linalg.svdvals(a[:n]))
 
 # %% [markdown]
 # ## QR
@@ -228,7 +208,10 @@ for n in 4, 40:
 
 
 # %% tags=["export"]
-@functools.lru_cache(maxsize=1024)
+UNBLOCKED = 10_000  # entries; a QR this small is over before a thread wakes
+
+
+@functools.lru_cache(maxsize=256)
 def upper_triangle(rows: int, cols: int, char: str) -> Matrix:
     return np.asfortranarray(np.triu(np.ones((rows, cols), char)))
 
@@ -240,10 +223,11 @@ def qr(a: Matrix, complete: bool = False) -> tuple[Matrix, Matrix]:
     width = m if complete else k
     if not k:
         return np.eye(m, width, dtype=char), a[:0]
-    if a.size <= SMALL and width == k:
+    if a.size <= UNBLOCKED and width == k:
         packed, tau, _, _ = wrapped("geqrf", char)(a)
-        q, _, _ = wrapped("orgqr", char)(packed[:, :k], tau)
-        return q, packed[:k] * upper_triangle(k, n, char)
+        r = (packed if k == m else packed[:k]) * upper_triangle(k, n, char)
+        packed = packed if k == n else packed[:, :k]
+        return wrapped("orgqr", char)(packed, tau, k, True)[0], r
     columns, tau = np.empty((max(n, width), m), char), np.empty(k, char)
     columns[:n] = a.T
     work = scratch(PANEL * len(columns), char)

@@ -254,7 +254,7 @@ def in_map_order(structure: Structure) -> Structure:
 
 
 # %% [markdown]
-# Each block is a strided [box](../2_blocks/06_boxes.py) of its matrix. A
+# Each block is a strided [box](../2_blocks/07_boxes.py) of its matrix. A
 # step along an `OUT` leg skips whole rows; a step along an `IN` leg, columns.
 
 

@@ -60,7 +60,7 @@ def isometry_of(forest: Forest, index: int) -> Matrix:
 # Fix one state of each leg's multiplet. What remains of the dense array is
 # a box over the degeneracies, with the same shape as a block. Each block
 # adds a multiple of itself to some of those boxes, so the conversion is a
-# [mixing](../2_blocks/06_boxes.py), and its weights are the non-zero entries
+# [mixing](../2_blocks/07_boxes.py), and its weights are the non-zero entries
 # of $X_f X_g^\dagger$. For charges they are all 1.
 
 

@@ -3,7 +3,7 @@
 #
 # A gate $e^{-iH\,dt}$ evolves a state, and $e^{-\beta H}$ cools it. Powers of
 # a map act block by block, so its exponential does too, and the
-# [dense kernel](../2_blocks/05_exponential.py) does the work.
+# [dense kernel](../2_blocks/06_exponential.py) does the work.
 #
 # One could diagonalise and exponentiate the eigenvalues. But that is right
 # only for normal maps, while the series is right for all, and faster.

@@ -21,14 +21,14 @@ import numpy as np
 from tenet.dense.backend import Ranks, backend_of
 from tenet.dense.magnitude import vector_norm
 from tenet.dense.numpy_backend import (
-    Blocks,
     eigh_blocks,
-    join_eigh,
-    join_svd,
-    svd_blocks,
+    finish_eigh,
+    finish_svd,
+    svd_stages,
 )
 from tenet.dense.packing import Matrix
 from tenet.dense.randomized import Sketch, sketch_blocks
+from tenet.dense.singular import Staged
 from tenet.errors import StructureChangingError
 from tenet.ops.linalg.gauge import Factors, gauged
 from tenet.ops.linalg.hermitian import lower_hermitian
@@ -81,7 +81,7 @@ def decide(
 # ## Keeping few of many
 #
 # With `method="randomized"` each block is only
-# [sketched](../2_blocks/08_randomized.py). We start by sharing `max_bond` in
+# [sketched](../2_blocks/09_randomized.py). We start by sharing `max_bond` in
 # proportion to the blocks' sizes, and the keep rule then shows which sectors
 # need more. What the sketches miss is known exactly, and counts as discarded.
 # Only its sum of squares is known, however, so the modes that sum plain values
@@ -91,7 +91,7 @@ def decide(
 # %% tags=["export"]
 def sketched(
     structure: Structure, data: Matrix, request: Request, seed: Seed
-) -> tuple[Blocks, BondSelection, Ranks]:
+) -> tuple[list[Staged], BondSelection, Ranks]:
     qdims, sizes = structure.labels.qdims, np.array(full_ranks(structure))
 
     def cut(found: list[Sketch]) -> tuple[BondSelection, Ranks]:
@@ -108,7 +108,7 @@ def sketched(
     found = sketch_blocks(
         data, structure.packing, guess, lambda x: cut(x)[1], rng
     )
-    return [x[:3] for x in found], *cut(found)
+    return [x.staged for x in found], *cut(found)
 
 
 def factorize(
@@ -117,22 +117,22 @@ def factorize(
     request: Request,
     method: str,
     seed: Seed,
-) -> tuple[Blocks, BondSelection, Ranks]:
+) -> tuple[list[Staged], BondSelection, Ranks]:
     plain_sums = request.cutoff is not None and request.cutoff_mode[-1] == "1"
     if is_randomized(method) and data.size and not plain_sums:
         return sketched(structure, data, request, seed)
-    blocks = svd_blocks(data, structure.packing)
-    return blocks, *decide(structure, [s for _, s, _ in blocks], request)
+    blocks = svd_stages(data, structure.packing)
+    return blocks, *decide(structure, [s for s, _ in blocks], request)
 
 
 def assemble(
     structure: Structure,
-    blocks: Blocks,
+    blocks: list[Staged],
     selection: BondSelection,
     ranks: Ranks,
 ) -> tuple[SymmetricTensor, SymmetricTensor, SymmetricTensor]:
     left, middle, right, _ = around(structure, selection.bond, ranks)
-    u, s, vh = join_svd(blocks, ranks)
+    u, s, vh = finish_svd(blocks, ranks, structure.packing)
     return (
         wrap(left, u),
         wrap_diagonal(middle, s * selection.scale),
@@ -143,9 +143,9 @@ def assemble(
 # %% [markdown]
 # ## Three ways to ask
 #
-# You may want the factors, the decision, or both. All three run the very same
-# factorization. A cheaper one without vectors would do for `select_bond`, but
-# it would differ in the last bit, and on a tie that bit decides the bond.
+# You may want the factors, the decision, or both. All three get their values
+# from the very same [stages](../2_blocks/05_svd.py). Another algorithm would
+# differ in the last bit, and on a tie that bit decides the bond.
 
 
 # %% tags=["export"]
@@ -360,7 +360,7 @@ def eigh_truncated(
     factors = eigh_blocks(data, structure.packing)
     selection, ranks = decide(structure, [w for w, _ in factors], request)
     frame = around(structure, selection.bond, ranks)
-    w, v = join_eigh(factors, ranks)
+    w, v = finish_eigh(factors, ranks, structure.packing)
     pair = (
         wrap(frame.left, v),
         wrap_diagonal(frame.middle, w * selection.scale),

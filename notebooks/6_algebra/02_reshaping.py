@@ -163,7 +163,7 @@ assert remove_leg(insert_leg(t, 1), 1) == t
 #
 # To let a bond grow, we pad its blocks with zeros. Each block goes to the
 # corner of the block with the same trees, which is one more
-# [plan](../2_blocks/06_boxes.py). A direct sum, the heart of adding two matrix
+# [plan](../2_blocks/07_boxes.py). A direct sum, the heart of adding two matrix
 # product states, puts the second tensor in the opposite corner.
 
 # %% tags=["export"] module="tenet.ops.embedding"

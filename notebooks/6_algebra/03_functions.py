@@ -198,7 +198,7 @@ assert inv(blocks(np.diag([1, 1e-30]))).data[-1] > 9e29
 # %% [markdown]
 # ## Powers and logarithms
 #
-# These call the [dense kernel](../2_blocks/05_exponential.py), except on a
+# These call the [dense kernel](../2_blocks/06_exponential.py), except on a
 # diagonal tensor, where there is nothing to factorize. A whole power needs
 # only products.
 

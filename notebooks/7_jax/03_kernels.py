@@ -29,7 +29,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from tenet.dense.backend import Ranks
-from tenet.dense.drivers import SMALL
+from tenet.dense.drivers import SMALL, probe
 from tenet.dense.jax_rules import eigh_tangents, svd_tangents
 from tenet.dense.jax_stacks import (
     Groups,
@@ -45,7 +45,7 @@ Driver = Callable[[Array], Any]
 
 
 def svd_by(a: Array, slow: bool) -> Sequence[Array]:
-    # The transpose is LAPACK's own layout, and gives NumPy's choice of signs.
+    # The transpose is LAPACK's own layout, as in the NumPy kernels.
     algorithm = lax.linalg.SvdAlgorithm.QR if slow else None
     x, s, y = lax.linalg.svd(a.mT, full_matrices=False, algorithm=algorithm)
     return y.mT, s[:, None], x.mT
@@ -61,10 +61,12 @@ anywhere.def_vmap(lambda _, __, flag: (anywhere(flag.any()), False))
 
 def retried(fast: Driver, slow: Driver, a: Array) -> Any:
     first = fast(a)
-    failed = sum(x[:, 0, 0] for x in first)
-    return lax.cond(
-        anywhere(jnp.isnan(failed).any()), slow, lambda _: first, a
-    )
+    # Every driver ends with its vectors, here as orthonormal rows.
+    vector, limit = probe(first[-1].shape[1], a.dtype.char)
+    image = times(np.tile(vector, (len(a), 1, 1)), first[-1])
+    error = times(image, dagger(first[-1]))[:, 0] - vector
+    failed = ~(jnp.vecdot(error, error).real <= limit)
+    return lax.cond(anywhere(failed.any()), slow, lambda _: first, a)
 
 
 def svd_stack(a: Array) -> Any:
@@ -243,7 +245,7 @@ assert np.isnan(jax.jit(loss)(weights.ravel().at[0].set(np.inf)))
 # %% tags=["export"] module="tenet.dense.jax_exponential"
 """The matrix exponential on JAX, for any norm, with all derivatives."""
 
-from tenet.dense.exponential import TAYLOR
+import math
 
 
 def raw_expm(a: Array) -> Array:
@@ -257,7 +259,9 @@ def raw_expm(a: Array) -> Array:
 
     square = times(a, a)
     powers, fourth = (eye, a, square, times(a, square)), times(square, square)
-    terms = TAYLOR[:5].tolist()
+    terms = [
+        [1 / math.factorial(4 * i + j) for j in range(4)] for i in range(5)
+    ]
     terms[0][0] = 0  # the leading 1 goes into C
     parts = [sum(c * x for c, x in zip(row, powers)) for row in terms]
     e: Array = parts.pop()

@@ -1,7 +1,7 @@
 # %% [markdown]
 # # Tensors on JAX
 #
-# It remains to assemble the [backend](../2_blocks/07_backend.py), and to tell
+# It remains to assemble the [backend](../2_blocks/08_backend.py), and to tell
 # JAX what a tensor is. No decomposition changes by a line.
 #
 # ## A norm with a derivative at zero
@@ -166,8 +166,9 @@ def qr(a: Array, complete: bool = False) -> tuple[Array, Array]:
 # Outside `jit`, JAX compiles each operation anew for every new shape, and our
 # shapes are nearly always new. A few hundred milliseconds to prepare fifty
 # microseconds of work is a poor trade. An array that is concrete and already
-# in the CPU's memory therefore goes to the NumPy kernels, which choose the
-# same signs. Anything traced, sharded or on an accelerator stays with JAX.
+# in the CPU's memory therefore goes to the NumPy kernels, although the
+# singular vectors of a large block may then differ in sign. Anything traced,
+# sharded or on an accelerator stays with JAX.
 
 
 # %% tags=["export"]

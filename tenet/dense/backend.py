@@ -1,4 +1,4 @@
-# Exported from notebooks/2_blocks/07_backend.py
+# Exported from notebooks/2_blocks/08_backend.py
 """What the rest of tenet asks of an array library."""
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-# Exported from notebooks/2_blocks/06_boxes.py
+# Exported from notebooks/2_blocks/07_boxes.py
 """Linear maps that copy and mix strided boxes between flat buffers."""
 
 from __future__ import annotations

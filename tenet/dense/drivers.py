@@ -1,5 +1,5 @@
 # Exported from notebooks/2_blocks/04_lapack.py
-"""The SVD, eigendecomposition and QR of one NumPy matrix.
+"""The eigendecomposition and QR of one NumPy matrix.
 
 Inputs are finite and are never written to. They may be empty.
 """
@@ -20,38 +20,24 @@ from tenet.dense.lapack import (
 from tenet.dense.packing import Matrix
 
 # Below this many entries, divide and conquer has nothing to divide.
-SMALL = 640
+SMALL = 900
 PANEL = 64  # LAPACK's blocked routines want this much workspace per row
 
 
-def svd_divide_and_conquer(a: Matrix) -> tuple[Matrix, Matrix, Matrix] | None:
-    (m, n), k, char = a.shape, min(a.shape), a.dtype.char
-    u, vh = np.empty((m, k), char), np.empty((k, n), char)
-    s = np.empty(k, char.lower())
-    if char.islower():
-        work: Any = scratch(4 * k * k + 7 * k + PANEL * (m + n), char)
-    else:
-        real = np.empty(k * max(5 * k + 7, 2 * max(m, n) + 2 * k + 1), s.dtype)
-        work = *scratch(k * k + 3 * k + PANEL * (m + n), char), real
-    outputs = s, vh, n, u, k
-    integers = np.empty(8 * k, np.intc)
-    if call("gesdd", char, b"S", n, m, a.copy(), n, *outputs, *work, integers):
-        return None
-    # Some failures come back as NaN with a clean status.
-    sample = np.concatenate([s, u[0], vh[:, 0]])
-    return (u, s, vh) if np.isfinite(sample).all() else None
+@functools.lru_cache(maxsize=256)
+def probe(size: int, char: str) -> tuple[Matrix, float]:
+    """An irregular vector, and the error that rounding may give its image."""
+    vector = (
+        np.sign(np.cos(np.arange(size) ** 2)) + np.cos(np.arange(size)) / 2
+    )
+    return vector.astype(char), float(40 * size * np.finfo(char).eps) ** 2
 
 
-def svd(a: Matrix) -> tuple[Matrix, Matrix, Matrix]:
-    """The compact ``a = u @ diag(s) @ vh``, with `s` descending."""
-    if a.size > SMALL and (found := svd_divide_and_conquer(a)):
-        return found
-    if not a.size:
-        return a[:, :0], np.empty(0, a.real.dtype), a[:0]
-    x, s, y, info = wrapped("gesvd", a.dtype.char)(a.T, 1, 0)
-    if info:
-        raise LinAlgError("the SVD did not converge with any driver")
-    return y.T, s, x.T
+def orthonormal(rows: Matrix) -> bool:
+    """A check on a driver's vectors, for the price of two products."""
+    vector, limit = probe(len(rows), rows.dtype.char)
+    error = rows.dot(vector.dot(rows).conj()) - vector
+    return bool(np.vdot(error, error).real <= limit)
 
 
 def eigh_divide_and_conquer(a: Matrix) -> tuple[Matrix, Matrix] | None:
@@ -63,7 +49,7 @@ def eigh_divide_and_conquer(a: Matrix) -> tuple[Matrix, Matrix] | None:
     work += scratch(5 * n + 3, "i")
     if call("syevd", char, b"V", b"L", n, v, n, w, *work):
         return None
-    return (w, v.T) if np.isfinite(w + v[:, 0]).all() else None
+    return (w, v.T) if orthonormal(v) else None
 
 
 def eigh(a: Matrix) -> tuple[Matrix, Matrix]:
@@ -91,7 +77,10 @@ def values(a: Matrix, hermitian: bool) -> Matrix:
     return found
 
 
-@functools.lru_cache(maxsize=1024)
+UNBLOCKED = 10_000  # entries; a QR this small is over before a thread wakes
+
+
+@functools.lru_cache(maxsize=256)
 def upper_triangle(rows: int, cols: int, char: str) -> Matrix:
     return np.asfortranarray(np.triu(np.ones((rows, cols), char)))
 
@@ -103,10 +92,11 @@ def qr(a: Matrix, complete: bool = False) -> tuple[Matrix, Matrix]:
     width = m if complete else k
     if not k:
         return np.eye(m, width, dtype=char), a[:0]
-    if a.size <= SMALL and width == k:
+    if a.size <= UNBLOCKED and width == k:
         packed, tau, _, _ = wrapped("geqrf", char)(a)
-        q, _, _ = wrapped("orgqr", char)(packed[:, :k], tau)
-        return q, packed[:k] * upper_triangle(k, n, char)
+        r = (packed if k == m else packed[:k]) * upper_triangle(k, n, char)
+        packed = packed if k == n else packed[:, :k]
+        return wrapped("orgqr", char)(packed, tau, k, True)[0], r
     columns, tau = np.empty((max(n, width), m), char), np.empty(k, char)
     columns[:n] = a.T
     work = scratch(PANEL * len(columns), char)

@@ -1,4 +1,4 @@
-# Exported from notebooks/2_blocks/05_exponential.py
+# Exported from notebooks/2_blocks/06_exponential.py
 """The exponential of NumPy matrices, by scaling and squaring."""
 
 from __future__ import annotations
@@ -10,16 +10,60 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from tenet.dense.magnitude import exponent_of, rescaled
+from tenet.dense.magnitude import exponent_of, rescaled, vector_norm
 from tenet.dense.packing import Indices, Matrix, Packing
 from tenet.dense.threads import run_each
 
-TAYLOR = np.array([1 / math.factorial(k) for k in range(40)]).reshape(-1, 4)
-TAME = 1.25  # the largest eta for which the series is summed
+# The coefficients of 1, A, A², A³ and A⁶ in each combination.
+COMBINATIONS = np.array(
+    [
+        [
+            0,
+            -0.10036558103014462,
+            -0.008029246482411569,
+            -0.00089213849804573,
+            0,
+        ],
+        [
+            0,
+            0.3978497494996451,
+            1.3678377846041172,
+            0.49828962252538267,
+            -0.0006378981945947233,
+        ],
+        [
+            -10.967639605296206,
+            1.680158138789062,
+            0.05717798464788655,
+            -0.0069821012248805206,
+            3.3497501708607047e-05,
+        ],
+        [
+            -0.09043168323908106,
+            -0.06764045190713819,
+            0.06759613017704597,
+            0.029555257042931552,
+            -1.391802575160607e-05,
+        ],
+        [
+            0,
+            0,
+            -0.09233646193671186,
+            -0.016936493900208172,
+            -1.400867981820361e-05,
+        ],
+    ]
+)
+DEGREES = np.array([0, 1, 2, 3, 6])
+
+
 MOST_SQUARINGS = 5
+STACKED = 48  # up to this size, several matrices may share a stack
 
 
 def largest_norm(stack: Matrix) -> float:
+    if len(stack) == 1:
+        return float(vector_norm(stack.ravel()))
     rows = stack.reshape(len(stack), -1)
     return math.sqrt(np.vecdot(rows, rows).real.max())
 
@@ -27,35 +71,36 @@ def largest_norm(stack: Matrix) -> float:
 def taylor(stack: Matrix) -> Matrix | None:
     """The exponential of each matrix, or None if one is too large."""
     count, n, _ = stack.shape
-    with np.errstate(over="ignore"):
-        norm = largest_norm(stack)
-    if norm > 1e3:
+    if not (norm := largest_norm(stack)) < 1e3:
         return None
-    powers = np.empty((4, *stack.shape), stack.dtype)
-    powers[0], powers[1] = np.eye(n), stack
-    square = np.matmul(stack, stack, out=powers[2])
-    np.matmul(square, stack, out=powers[3])
-    fourth = square @ square
-    eta = largest_norm(fourth) ** 0.25
-    squarings = math.ceil(math.log2(eta / TAME)) if eta > TAME else 0
+    powers = np.empty((5, count, n, n), stack.dtype)
+    powers[0], powers[1] = 0, stack
+    powers[0].reshape(count, -1)[:, :: n + 1] = 1
+    _, a, square, cube, sixth = powers
+    # NumPy computes x @ x.T in half the time, knowing that it is symmetric.
+    symmetric = n > STACKED and np.array_equal(a, a.mT)
+    np.matmul(a, a.mT if symmetric else a, square)
+    np.matmul(square, a, cube)
+    np.matmul(cube, cube.mT if symmetric else cube, sixth)
+
+    omitted = (
+        largest_norm(sixth) ** 3 * norm * (1 + norm / 20) / math.factorial(19)
+    )
+    excess = omitted / float(np.finfo(a.dtype).eps)
+    squarings = math.ceil(math.log2(excess) / 19) if excess > 1 else 0
     if squarings > MOST_SQUARINGS:
         return None
-
-    scale, groups = 0.5**squarings, 1
-    rounding = np.finfo(stack.dtype).eps / 2
-    while (scale * eta) ** (4 * groups) * (
-        1 + scale * norm / (4 * groups + 1)
-    ) ** 3 > rounding * math.factorial(4 * groups):
-        groups += 1
-    terms = TAYLOR[:groups]
-    if squarings:
-        terms = terms * scale ** np.arange(4 * groups).reshape(-1, 4)
-    parts = terms.astype(stack.dtype).dot(powers.reshape(4, -1))
-    parts = parts.reshape(groups, count, n, n)
-    result: Matrix = parts[-1]
-    for part in parts[-2::-1]:
-        result = fourth @ result
-        result += part
+    weights = (
+        COMBINATIONS * 0.5 ** (squarings * DEGREES)
+        if squarings
+        else COMBINATIONS
+    )
+    combined = weights.astype(a.dtype, copy=False).dot(powers.reshape(5, -1))
+    b1, b2, b3, b4, b5 = combined.reshape(powers.shape)
+    b4 += np.matmul(b1, b5, square)
+    b3 += b4
+    result: Matrix = b3 @ b4
+    result += b2
     for _ in range(squarings):
         result = result @ result
     return result
@@ -70,30 +115,38 @@ def pade(a: Matrix) -> Matrix:
 
 
 def expm_stack(stack: Matrix) -> Matrix:
-    result = taylor(stack)
-    return np.stack([pade(a) for a in stack]) if result is None else result
-
-
-STACKED = 48  # larger blocks go alone, without padding
+    if (result := taylor(stack)) is not None:
+        return result
+    with np.errstate(all="ignore"):
+        return np.stack([pade(a) for a in stack])
 
 
 @functools.lru_cache(maxsize=128)
 def stacks_of(
     packing: Packing,
-) -> list[tuple[Indices | slice, Indices | slice, tuple[int, int, int]]]:
+) -> list[tuple[Any, Indices | None, tuple[int, int, int]]]:
     """Each stack's entries in the buffer, their places in it, its shape."""
     stacks: list[tuple[Any, Any, tuple[int, int, int]]] = []
-    classes: dict[int, list[tuple[slice, int]]] = {}
-    for span, (n, _) in packing.parts:
-        if n > STACKED:
-            stacks.append((span, slice(None), (1, n, n)))
-        elif n:
-            classes.setdefault((n - 1) // 12, []).append((span, n))
-    for members in classes.values():
-        sizes = np.array([n for _, n in members])
-        inside = np.arange(sizes.max()) < sizes[:, None]
+    small = sorted((n, span.start) for span, (n, _) in packing.parts if n)
+    while small:
+        width, start = small.pop()
+        members = [(width, start)]
+        # Padding may waste about as much time as one more set of calls.
+        waste = 0
+        while (
+            small
+            and width <= STACKED
+            and (waste := waste + width**3 - small[-1][0] ** 3) < 60_000
+        ):
+            members.append(small.pop())
+        if len(members) == 1:
+            stacks.append(
+                (slice(start, start + width**2), None, (1, width, width))
+            )
+            continue
+        inside = np.arange(width) < np.array(members)[:, :1]
         used = inside[:, :, None] & inside[:, None, :]
-        entries = np.r_[tuple(span for span, _ in members)]
+        entries = np.concatenate([at + np.arange(n * n) for n, at in members])
         stacks.append((entries, np.flatnonzero(used), used.shape))
     return stacks
 
@@ -103,15 +156,18 @@ def expm(flat: Matrix, packing: Packing) -> Matrix:
     result = np.empty_like(flat)
 
     def exponentiate(entries: Any, places: Any, shape: Any) -> None:
-        stack = np.zeros(math.prod(shape), flat.dtype)
-        stack[places] = flat[entries]
-        result[entries] = expm_stack(stack.reshape(shape)).ravel()[places]
+        if places is None:
+            result[entries] = expm_stack(flat[entries].reshape(shape)).ravel()
+        else:
+            stack = np.zeros(shape, flat.dtype)
+            stack.ravel()[places] = flat[entries]
+            result[entries] = expm_stack(stack).take(places)
 
     if stacks := stacks_of(packing):
         run_each(
             exponentiate,
             list(zip(*stacks)),
-            packing.work,
+            6 * packing.work,
             lambda _, __, shape: shape[0] * shape[1] ** 3,
         )
     return result

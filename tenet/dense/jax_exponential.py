@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import jax
@@ -12,7 +13,6 @@ from jax import lax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from tenet.dense.exponential import TAYLOR
 from tenet.dense.jax_stacks import (
     from_stacks,
     similar,
@@ -33,7 +33,9 @@ def raw_expm(a: Array) -> Array:
 
     square = times(a, a)
     powers, fourth = (eye, a, square, times(a, square)), times(square, square)
-    terms = TAYLOR[:5].tolist()
+    terms = [
+        [1 / math.factorial(4 * i + j) for j in range(4)] for i in range(5)
+    ]
     terms[0][0] = 0  # the leading 1 goes into C
     parts = [sum(c * x for c, x in zip(row, powers)) for row in terms]
     e: Array = parts.pop()

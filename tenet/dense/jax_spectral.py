@@ -15,12 +15,14 @@ from jax import lax
 from jax.custom_batching import custom_vmap
 
 from tenet.dense.backend import Ranks
-from tenet.dense.drivers import SMALL
+from tenet.dense.drivers import SMALL, probe
 from tenet.dense.jax_rules import eigh_tangents, svd_tangents
 from tenet.dense.jax_stacks import (
     Groups,
+    dagger,
     from_stacks,
     similar,
+    times,
     to_stacks,
 )
 from tenet.dense.packing import Array, Matrix, Packing
@@ -29,7 +31,7 @@ Driver = Callable[[Array], Any]
 
 
 def svd_by(a: Array, slow: bool) -> Sequence[Array]:
-    # The transpose is LAPACK's own layout, and gives NumPy's choice of signs.
+    # The transpose is LAPACK's own layout, as in the NumPy kernels.
     algorithm = lax.linalg.SvdAlgorithm.QR if slow else None
     x, s, y = lax.linalg.svd(a.mT, full_matrices=False, algorithm=algorithm)
     return y.mT, s[:, None], x.mT
@@ -45,10 +47,12 @@ anywhere.def_vmap(lambda _, __, flag: (anywhere(flag.any()), False))
 
 def retried(fast: Driver, slow: Driver, a: Array) -> Any:
     first = fast(a)
-    failed = sum(x[:, 0, 0] for x in first)
-    return lax.cond(
-        anywhere(jnp.isnan(failed).any()), slow, lambda _: first, a
-    )
+    # Every driver ends with its vectors, here as orthonormal rows.
+    vector, limit = probe(first[-1].shape[1], a.dtype.char)
+    image = times(np.tile(vector, (len(a), 1, 1)), first[-1])
+    error = times(image, dagger(first[-1]))[:, 0] - vector
+    failed = ~(jnp.vecdot(error, error).real <= limit)
+    return lax.cond(anywhere(failed.any()), slow, lambda _: first, a)
 
 
 def svd_stack(a: Array) -> Any:

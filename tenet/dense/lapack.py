@@ -43,17 +43,26 @@ def pointer(name: str, char: str) -> Any:
     return ctypes.CFUNCTYPE(None)(get_address(capsule, get_name(capsule)))
 
 
-def by_reference(argument: Any) -> Any:
-    if type(argument) is bytes:
-        return argument
-    if type(argument) is not int:
-        return ctypes.byref(ctypes.c_char.from_buffer(argument))
-    if argument > LARGEST_INDEX:
+def checked_size(size: int) -> int:
+    if size > LARGEST_INDEX:
         raise ValueError(
-            f"a block needs {argument:,} entries of workspace, more than "
+            f"a block needs {size:,} entries of workspace, more than "
             "LAPACK's 32-bit integers can count"
         )
-    return ctypes.byref(ctypes.c_int(argument))
+    return size
+
+
+@functools.lru_cache(maxsize=4096)
+def integer(value: int) -> Any:
+    return ctypes.byref(ctypes.c_int(checked_size(value)))
+
+
+def by_reference(argument: Any) -> Any:
+    if type(argument) is int:
+        return integer(argument)
+    if type(argument) is bytes:
+        return argument
+    return ctypes.byref(ctypes.c_char.from_buffer(argument))
 
 
 def call(name: str, char: str, *arguments: Any) -> int:
@@ -67,4 +76,4 @@ def call(name: str, char: str, *arguments: Any) -> int:
 
 def scratch(size: int, char: str) -> tuple[Matrix, int]:
     """A workspace and its length, as LAPACK wants them side by side."""
-    return np.empty(size, char), size
+    return np.empty(checked_size(size), char), size

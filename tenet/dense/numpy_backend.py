@@ -1,15 +1,16 @@
-# Exported from notebooks/2_blocks/07_backend.py
+# Exported from notebooks/2_blocks/08_backend.py
 """The dense kernels on NumPy."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from tenet.cache import cache_bytes
-from tenet.dense import boxes, drivers, exponential, powers
+from tenet.dense import boxes, drivers, exponential, powers, singular
 from tenet.dense.backend import (
     Backend,
     Kernel,
@@ -21,26 +22,54 @@ from tenet.dense.threads import run_each
 
 Blocks: TypeAlias = list[tuple[Matrix, ...]]
 
-# Rough costs of a factorization, in matrix products of the same size.
-SVD_COST, EIGH_COST, KERNEL_COST = 30, 20, 10
+# Rough costs, in matrix products of the same size, and of moving one entry.
+SVD_COST, EIGH_COST, KERNEL_COST, COPY_COST = 45, 28, 7, 40
 
 
 def cubic(a: Matrix, *_: Any) -> int:
     return 1 + a.size * int(min(a.shape) + 100)  # small blocks run slower
 
 
-def svd_blocks(flat: Matrix, packing: Packing) -> Blocks:
+def linear(a: Matrix, *_: Any) -> int:
+    return 1 + a.size
+
+
+def join_all(blocks: Blocks, size: int) -> list[Matrix]:
+    """One buffer for each of the results; about `size` entries in each."""
+    if size < 20_000:
+        return list(map(join, zip(*blocks)))
+    buffers = []
+    for matrices in map(list, zip(*blocks)):
+        packing = Packing([np.atleast_2d(x).shape for x in matrices])
+        buffers.append(flat := np.empty(packing.size, matrices[0].dtype))
+        run_each(
+            np.copyto,
+            (packing.split(flat), matrices),
+            COPY_COST * packing.size,
+            linear,
+        )
+    return buffers
+
+
+def svd_stages(flat: Matrix, packing: Packing) -> list[singular.Staged]:
     blocks = (packing.split(flat),)
-    return run_each(drivers.svd, blocks, SVD_COST * packing.work, cubic)
+    return run_each(singular.staged, blocks, SVD_COST * packing.work, cubic)
 
 
-def join_svd(factors: Blocks, ranks: Ranks | None) -> list[Matrix]:
-    if ranks:
-        factors = [
-            (u[:, :rank], s[:rank], vh[:rank])
-            for (u, s, vh), rank in zip(factors, ranks)
-        ]
-    return list(map(join, zip(*factors)))
+def finish(stage: singular.Staged, rank: int) -> tuple[Matrix, ...]:
+    u, vh = stage[1](rank)
+    return u, stage[0][:rank], vh
+
+
+def finish_svd(
+    stages: list[singular.Staged], ranks: Ranks, packing: Packing
+) -> list[Matrix]:
+    def cost(stage: singular.Staged, rank: int) -> int:
+        return 1 + rank * len(stage[0]) ** 2
+
+    return join_all(
+        run_each(finish, (stages, ranks), 3 * packing.work, cost), packing.size
+    )
 
 
 def eigh_blocks(flat: Matrix, packing: Packing) -> Blocks:
@@ -48,18 +77,20 @@ def eigh_blocks(flat: Matrix, packing: Packing) -> Blocks:
     return run_each(drivers.eigh, blocks, EIGH_COST * packing.work, cubic)
 
 
-def join_eigh(factors: Blocks, ranks: Ranks | None) -> list[Matrix]:
+def finish_eigh(
+    blocks: Blocks, ranks: Ranks | None, packing: Packing
+) -> list[Matrix]:
     if ranks:
         kept = [
             (-abs(w)).argsort(kind="stable")[:rank]
-            for (w, _), rank in zip(factors, ranks)
+            for (w, _), rank in zip(blocks, ranks)
         ]
-        factors = [(w[k], v[:, k]) for (w, v), k in zip(factors, kept)]
-    return list(map(join, zip(*factors)))
+        blocks = [(w[k], v[:, k]) for (w, v), k in zip(blocks, kept)]
+    return join_all(blocks, packing.size)
 
 
 def transposed(flat: Matrix, packing: Packing) -> Matrix:
-    return join([block.T for block in packing.split(flat)])
+    return join_all([(a.T,) for a in packing.split(flat)], packing.size)[0]
 
 
 @cache_bytes(2**24)
@@ -87,23 +118,33 @@ class NumpyBackend:
         packings: tuple[Packing, ...],
         *options: Any,
     ) -> list[Matrix]:
+        count = len(packings[0].shapes)
         results = run_each(
-            lambda *matrices: kernel(self, *matrices, *options),
-            list(map(Packing.split, packings, flats)),
+            functools.partial(kernel, self),
+            [
+                *map(Packing.split, packings, flats),
+                *[(x,) * count for x in options],
+            ],
             KERNEL_COST * packings[0].work,
             cubic,
         )
-        return list(map(join, zip(*results)))
+        return join_all(results, packings[0].size)
 
     def svd(
         self, flat: Matrix, packing: Packing, ranks: Ranks | None
     ) -> list[Matrix]:
-        return join_svd(svd_blocks(flat, packing), ranks)
+        if ranks:
+            return finish_svd(svd_stages(flat, packing), ranks, packing)
+        blocks = (packing.split(flat),)
+        found: Blocks = run_each(
+            singular.svd, blocks, SVD_COST * packing.work, cubic
+        )
+        return join_all(found, packing.size)
 
     def eigh(
         self, flat: Matrix, packing: Packing, ranks: Ranks | None
     ) -> list[Matrix]:
-        return join_eigh(eigh_blocks(flat, packing), ranks)
+        return finish_eigh(eigh_blocks(flat, packing), ranks, packing)
 
     def matmul(
         self, a: Matrix, b: Matrix, packings: Sequence[Packing]
@@ -113,9 +154,9 @@ class NumpyBackend:
             a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)
         result = np.empty(packings[2].size, a.dtype)
         run_each(
-            np.dot,
+            np.ndarray.dot if result.size < 20_000 else np.matmul,
             list(map(Packing.split, packings, (a, b, result))),
-            max(packings[0].work, packings[1].work, packings[2].work),
+            1.2 * max(packings[0].work, packings[1].work, packings[2].work),
             lambda x, y, _: 1 + x.size * y.shape[1],
         )
         return result

@@ -1,4 +1,4 @@
-# Exported from notebooks/2_blocks/05_exponential.py
+# Exported from notebooks/2_blocks/06_exponential.py
 """Principal powers and logarithms of NumPy matrices."""
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import scipy.linalg
 
 from tenet.dense import drivers
 from tenet.dense.magnitude import vector_norm
-from tenet.dense.packing import Matrix, Packing, join
+from tenet.dense.packing import Matrix, Packing
 from tenet.dense.threads import run_each
 
 
@@ -62,6 +62,5 @@ def power(flat: Matrix, packing: Packing, exponent: float | None) -> Matrix:
             return np.matmul(v * of_values(w, exponent, scale), v.conj().T)
 
     blocks = (packing.split(flat),)
-    return join(
-        run_each(one, blocks, 20 * packing.work, lambda a: len(a) ** 3)
-    )
+    results = run_each(one, blocks, 30 * packing.work, lambda a: len(a) ** 3)
+    return np.concatenate(results, axis=None)

@@ -1,4 +1,4 @@
-# Exported from notebooks/2_blocks/08_randomized.py
+# Exported from notebooks/2_blocks/09_randomized.py
 """Leading singular values from random sketches, refined until accurate."""
 
 from __future__ import annotations
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tenet.dense import drivers
+from tenet.dense import drivers, singular
 from tenet.dense.magnitude import vector_norm
 from tenet.dense.numpy_backend import SVD_COST, cubic
 from tenet.dense.packing import Matrix, Packing
@@ -28,16 +28,20 @@ class Sketch(NamedTuple):
     residual: float
     drift: Matrix | None
 
+    @property
+    def staged(self) -> singular.Staged:
+        return singular.finished(self.u, self.s, self.vh)
+
 
 def sketch(a: Matrix, start: Matrix) -> Sketch:
     """Sketch a matrix with the columns of `start`, if that is worthwhile."""
     if 2 * start.shape[1] > min(a.shape):
-        return Sketch(*drivers.svd(a), 0.0, None)
+        return Sketch(*singular.svd(a), 0.0, None)
     q, _ = drivers.qr(a @ start)
     z, _ = drivers.qr((q.conj().T @ a).conj().T)
     q, _ = drivers.qr(a @ z)
     small = q.conj().T @ a
-    x, s, vh = drivers.svd(small)
+    x, s, vh = singular.svd(small)
     e = a - q @ small
     drift = np.linalg.norm(e @ vh.conj().T / (s[0] or 1), axis=0)
     return Sketch(q @ x, s, vh, float(vector_norm(e.ravel())), drift)

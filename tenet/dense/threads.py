@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 import os
 import threading
@@ -114,7 +115,8 @@ def share(
     try:
         cores.borrow(work, len(tickets))
         for ticket in tickets:
-            cores.tasks.put(functools.partial(assist, ticket))
+            context = contextvars.copy_context()  # carries np.errstate
+            cores.tasks.put(functools.partial(context.run, assist, ticket))
         work()
         for ticket in tickets:
             ticket.acquire()
@@ -128,7 +130,7 @@ def share(
 
 # Costs are in multiply-adds of a matrix product, about 20,000 to the
 # microsecond.
-WORTH_A_THREAD = 4_000_000
+WORTH_A_THREAD = 8_000_000
 WORTH_THREADED_BLAS = 10**10
 
 

@@ -34,7 +34,7 @@ class Libraries:
         return json.loads(process.stdout.readline())
 
     def time(self, name, cell):
-        """Seconds for tenet at its defaults, or a peer at its better setting."""
+        """Seconds: tenet at its defaults, a peer at its better setting."""
         settings = (
             [None]
             if name == "tenet" or cell.operation.startswith("jit")

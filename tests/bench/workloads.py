@@ -53,7 +53,7 @@ def unseen_bonds(bond):
         steps = rng.integers(-2, 3, len(bond)) * (
             rng.random(len(bond)) < chance
         )
-        counts = tuple(np.maximum(1, [*bond.values()] + steps).tolist())
+        counts = tuple(np.maximum(1, np.add([*bond.values()], steps)).tolist())
         if counts not in seen:
             seen.add(counts)
             yield dict(zip(bond, counts))

@@ -6,7 +6,7 @@ from __future__ import annotations
 import numpy as np
 
 from tenet.arguments import as_choice
-from tenet.dense.numpy_backend import join_svd
+from tenet.dense.numpy_backend import finish_svd
 from tenet.dense.randomized import sketch_blocks
 from tenet.ops.linalg.gauge import gauged
 from tenet.ops.linalg.lowering import Axes, as_bond, frame_of, lower
@@ -84,8 +84,7 @@ def svd(
         found = sketch_blocks(
             host, structure.packing, ranks, lambda _: ranks, rng
         )
-        u, s, vh = map(
-            backend.xp.asarray, join_svd([x[:3] for x in found], ranks)
-        )
+        flats = finish_svd([x.staged for x in found], ranks, structure.packing)
+        u, s, vh = map(backend.xp.asarray, flats)
     factors = wrap(left, u), wrap_diagonal(middle, s, data), wrap(right, vh)
     return gauged(factors, fix_phases)

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from tenet.dense.magnitude import exponent_of, rescaled
+from tenet.dense.magnitude import exponent_of, rescaled, vector_norm
 from tenet.dense.packing import Indices, Matrix, Packing
 from tenet.dense.threads import run_each
 
@@ -29,29 +29,84 @@ assert abs(naive / math.exp(-30) - 1) > 1e6
 # *Scaling and squaring* avoids the hump. Since $e^A = (e^{A/2^s})^{2^s}$,
 # we halve $A$ until its series is tame, sum that, and square $s$ times.
 #
-# The series needs few matrix products if its terms are taken four at a
-# time, as Paterson and Stockmeyer noticed:
+# A polynomial of degree 18 is enough once $\lVert A\rVert\approx1$, and it
+# takes surprisingly few matrix products. Bader, Blanes and Casas found a way
+# with five: form $A^2$, $A^3$ and $A^6$, take five linear combinations $B_k$
+# of these powers, and then
 #
-# $$e^A \approx B_0 + A^4\big(B_1 + A^4(B_2 + \dots)\big),\qquad
-# B_i = \sum_{j=0}^{3} \frac{A^j}{(4i+j)!}.$$
-#
-# Twenty terms cost seven products and no linear solve. Having $A^4$ also
-# gives a sharp measure of size, $\eta = \lVert A^4\rVert^{1/4}$, which for
-# a large matrix is far below $\lVert A\rVert_F$. After $g$ groups, the
-# first omitted group is at most
-#
-# $$\frac{\eta^{4g}}{(4g)!}\sum_{j=0}^{3}
-# \Big(\frac{\lVert A\rVert}{4g+1}\Big)^j,$$
-#
-# and we add groups until that is below rounding.
+# $$M = B_1B_5 + B_4,\qquad e^A\approx B_2 + (B_3 + M)\,M .$$
 
 # %% tags=["export"]
-TAYLOR = np.array([1 / math.factorial(k) for k in range(40)]).reshape(-1, 4)
-TAME = 1.25  # the largest eta for which the series is summed
+# The coefficients of 1, A, A², A³ and A⁶ in each combination.
+COMBINATIONS = np.array(
+    [
+        [
+            0,
+            -0.10036558103014462,
+            -0.008029246482411569,
+            -0.00089213849804573,
+            0,
+        ],
+        [
+            0,
+            0.3978497494996451,
+            1.3678377846041172,
+            0.49828962252538267,
+            -0.0006378981945947233,
+        ],
+        [
+            -10.967639605296206,
+            1.680158138789062,
+            0.05717798464788655,
+            -0.0069821012248805206,
+            3.3497501708607047e-05,
+        ],
+        [
+            -0.09043168323908106,
+            -0.06764045190713819,
+            0.06759613017704597,
+            0.029555257042931552,
+            -1.391802575160607e-05,
+        ],
+        [
+            0,
+            0,
+            -0.09233646193671186,
+            -0.016936493900208172,
+            -1.400867981820361e-05,
+        ],
+    ]
+)
+DEGREES = np.array([0, 1, 2, 3, 6])
+
+# %% [markdown]
+# Such numbers are not to be taken on trust. Multiplied out, they must give
+# $1/k!$ for every $k$ up to 18.
+
+# %%
+table = np.zeros((5, 7))
+table[:, DEGREES] = COMBINATIONS
+b1, b2, b3, b4, b5 = map(np.polynomial.Polynomial, table)
+m = b1 * b5 + b4
+factorials = [float(math.factorial(k)) for k in range(19)]
+assert np.allclose(
+    (b2 + (b3 + m) * m).coef * factorials, 1, rtol=1e-14, atol=0
+)
+
+# %% [markdown]
+# How often must we halve? The first term left out is at most $\lVert
+# A^6\rVert^3\lVert A\rVert/19!$, and each halving divides it by $2^{19}$.
+# Using $A^6$ matters: for a large matrix, $\lVert A^6\rVert^{1/6}$ is far
+# below $\lVert A\rVert$.
+
+# %% tags=["export"]
 MOST_SQUARINGS = 5
+STACKED = 48  # up to this size, several matrices may share a stack
 
 
 def largest_norm(stack: Matrix) -> float:
+    if len(stack) == 1:
+        return float(vector_norm(stack.ravel()))
     rows = stack.reshape(len(stack), -1)
     return math.sqrt(np.vecdot(rows, rows).real.max())
 
@@ -59,35 +114,36 @@ def largest_norm(stack: Matrix) -> float:
 def taylor(stack: Matrix) -> Matrix | None:
     """The exponential of each matrix, or None if one is too large."""
     count, n, _ = stack.shape
-    with np.errstate(over="ignore"):
-        norm = largest_norm(stack)
-    if norm > 1e3:
+    if not (norm := largest_norm(stack)) < 1e3:
         return None
-    powers = np.empty((4, *stack.shape), stack.dtype)
-    powers[0], powers[1] = np.eye(n), stack
-    square = np.matmul(stack, stack, out=powers[2])
-    np.matmul(square, stack, out=powers[3])
-    fourth = square @ square
-    eta = largest_norm(fourth) ** 0.25
-    squarings = math.ceil(math.log2(eta / TAME)) if eta > TAME else 0
+    powers = np.empty((5, count, n, n), stack.dtype)
+    powers[0], powers[1] = 0, stack
+    powers[0].reshape(count, -1)[:, :: n + 1] = 1
+    _, a, square, cube, sixth = powers
+    # NumPy computes x @ x.T in half the time, knowing that it is symmetric.
+    symmetric = n > STACKED and np.array_equal(a, a.mT)
+    np.matmul(a, a.mT if symmetric else a, square)
+    np.matmul(square, a, cube)
+    np.matmul(cube, cube.mT if symmetric else cube, sixth)
+
+    omitted = (
+        largest_norm(sixth) ** 3 * norm * (1 + norm / 20) / math.factorial(19)
+    )
+    excess = omitted / float(np.finfo(a.dtype).eps)
+    squarings = math.ceil(math.log2(excess) / 19) if excess > 1 else 0
     if squarings > MOST_SQUARINGS:
         return None
-
-    scale, groups = 0.5**squarings, 1
-    rounding = np.finfo(stack.dtype).eps / 2
-    while (scale * eta) ** (4 * groups) * (
-        1 + scale * norm / (4 * groups + 1)
-    ) ** 3 > rounding * math.factorial(4 * groups):
-        groups += 1
-    terms = TAYLOR[:groups]
-    if squarings:
-        terms = terms * scale ** np.arange(4 * groups).reshape(-1, 4)
-    parts = terms.astype(stack.dtype).dot(powers.reshape(4, -1))
-    parts = parts.reshape(groups, count, n, n)
-    result: Matrix = parts[-1]
-    for part in parts[-2::-1]:
-        result = fourth @ result
-        result += part
+    weights = (
+        COMBINATIONS * 0.5 ** (squarings * DEGREES)
+        if squarings
+        else COMBINATIONS
+    )
+    combined = weights.astype(a.dtype, copy=False).dot(powers.reshape(5, -1))
+    b1, b2, b3, b4, b5 = combined.reshape(powers.shape)
+    b4 += np.matmul(b1, b5, square)
+    b3 += b4
+    result: Matrix = b3 @ b4
+    result += b2
     for _ in range(squarings):
         result = result @ result
     return result
@@ -110,8 +166,10 @@ def pade(a: Matrix) -> Matrix:
 
 
 def expm_stack(stack: Matrix) -> Matrix:
-    result = taylor(stack)
-    return np.stack([pade(a) for a in stack]) if result is None else result
+    if (result := taylor(stack)) is not None:
+        return result
+    with np.errstate(all="ignore"):
+        return np.stack([pade(a) for a in stack])
 
 
 # %%
@@ -131,27 +189,34 @@ assert expm_stack(-1e300 * np.array([[[2.0, 1], [1, 2]]])).max() == 0
 # a matrix with zeros only pads its exponential with an identity, so blocks
 # of similar size can share one stack, and one set of calls.
 
+
 # %% tags=["export"]
-STACKED = 48  # larger blocks go alone, without padding
-
-
 @functools.lru_cache(maxsize=128)
 def stacks_of(
     packing: Packing,
-) -> list[tuple[Indices | slice, Indices | slice, tuple[int, int, int]]]:
+) -> list[tuple[Any, Indices | None, tuple[int, int, int]]]:
     """Each stack's entries in the buffer, their places in it, its shape."""
     stacks: list[tuple[Any, Any, tuple[int, int, int]]] = []
-    classes: dict[int, list[tuple[slice, int]]] = {}
-    for span, (n, _) in packing.parts:
-        if n > STACKED:
-            stacks.append((span, slice(None), (1, n, n)))
-        elif n:
-            classes.setdefault((n - 1) // 12, []).append((span, n))
-    for members in classes.values():
-        sizes = np.array([n for _, n in members])
-        inside = np.arange(sizes.max()) < sizes[:, None]
+    small = sorted((n, span.start) for span, (n, _) in packing.parts if n)
+    while small:
+        width, start = small.pop()
+        members = [(width, start)]
+        # Padding may waste about as much time as one more set of calls.
+        waste = 0
+        while (
+            small
+            and width <= STACKED
+            and (waste := waste + width**3 - small[-1][0] ** 3) < 60_000
+        ):
+            members.append(small.pop())
+        if len(members) == 1:
+            stacks.append(
+                (slice(start, start + width**2), None, (1, width, width))
+            )
+            continue
+        inside = np.arange(width) < np.array(members)[:, :1]
         used = inside[:, :, None] & inside[:, None, :]
-        entries = np.r_[tuple(span for span, _ in members)]
+        entries = np.concatenate([at + np.arange(n * n) for n, at in members])
         stacks.append((entries, np.flatnonzero(used), used.shape))
     return stacks
 
@@ -161,15 +226,18 @@ def expm(flat: Matrix, packing: Packing) -> Matrix:
     result = np.empty_like(flat)
 
     def exponentiate(entries: Any, places: Any, shape: Any) -> None:
-        stack = np.zeros(math.prod(shape), flat.dtype)
-        stack[places] = flat[entries]
-        result[entries] = expm_stack(stack.reshape(shape)).ravel()[places]
+        if places is None:
+            result[entries] = expm_stack(flat[entries].reshape(shape)).ravel()
+        else:
+            stack = np.zeros(shape, flat.dtype)
+            stack.ravel()[places] = flat[entries]
+            result[entries] = expm_stack(stack).take(places)
 
     if stacks := stacks_of(packing):
         run_each(
             exponentiate,
             list(zip(*stacks)),
-            packing.work,
+            6 * packing.work,
             lambda _, __, shape: shape[0] * shape[1] ** 3,
         )
     return result
@@ -223,8 +291,6 @@ plt.show()
 """Principal powers and logarithms of NumPy matrices."""
 
 from tenet.dense import drivers
-from tenet.dense.magnitude import vector_norm
-from tenet.dense.packing import join
 
 
 def of_values(
@@ -274,16 +340,15 @@ def power(flat: Matrix, packing: Packing, exponent: float | None) -> Matrix:
             return np.matmul(v * of_values(w, exponent, scale), v.conj().T)
 
     blocks = (packing.split(flat),)
-    return join(
-        run_each(one, blocks, 20 * packing.work, lambda a: len(a) ** 3)
-    )
+    results = run_each(one, blocks, 30 * packing.work, lambda a: len(a) ** 3)
+    return np.concatenate(results, axis=None)
 
 
 # %%
 state = rng.normal(size=6)
 rho, triangle = np.outer(state, state), np.array([[4.0, 5], [0, 9]])
 packing = Packing([(6, 6), (2, 2)])
-roots = packing.split(power(join([rho, triangle]), packing, 0.5))
+roots = packing.split(power(np.append(rho, triangle), packing, 0.5))
 assert np.linalg.eigvalsh(rho)[0] < 0 and roots[0].dtype == float
 assert np.allclose(roots[0] @ roots[0], rho)
 assert np.allclose(roots[1], [[2, 1], [0, 3]])

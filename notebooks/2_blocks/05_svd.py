@@ -1,0 +1,262 @@
+# %% [markdown]
+# # Inside the SVD
+#
+# Most of a simulation's time goes into SVDs, so it pays to open this one up.
+# The standard algorithm has three stages:
+#
+# 1. Householder reflections from both sides make $A$ *bidiagonal*,
+#    $A = QBP^\dagger$.
+# 2. An iteration diagonalises $B$. Now the singular values are known.
+# 3. $Q$ and $P$ carry the vectors of $B$ back to those of $A$.
+#
+# A truncation looks at the values and then throws most vectors away. So we
+# stop after the second stage, and return the values together with a function
+# that finishes the job for any rank.
+#
+# ## Small matrices, and a second opinion
+#
+# For stage two, LAPACK has QR iteration (in `gesvd`) and divide and conquer.
+# The second is much the faster above some 25 rows, but once in many millions
+# of calls it fails to converge. `gesvd` is the one for small blocks, and it
+# takes over whenever the other gives up.
+#
+# Fortran stores matrices by columns, so it reads our row-major $A$ as $A^T$.
+# No copy is needed to mend that. If $A^T = XSY$ then $A = Y^TSX^T$, and
+# reading LAPACK's outputs by rows transposes them back.
+
+# %% tags=["export"] module="tenet.dense.singular"
+"""The SVD of one NumPy matrix, which is finite and is never written to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from tenet.dense.drivers import PANEL, SMALL, eigh, orthonormal, qr
+from tenet.dense.lapack import call, checked_size, scratch, wrapped
+from tenet.dense.magnitude import exponent_of, rescaled, sum_of_squares
+from tenet.dense.packing import Matrix
+
+# The values, and a function from a rank to that many vectors of each side.
+Staged: TypeAlias = tuple[Matrix, Callable[[int], tuple[Matrix, Matrix]]]
+
+
+def by_qr_iteration(a: Matrix) -> tuple[Matrix, Matrix, Matrix]:
+    if not a.size:
+        return a[:, :0], np.empty(0, a.real.dtype), a[:0]
+    x, s, y, info = wrapped("gesvd", a.dtype.char)(a.T, 1, 0)
+    if info:
+        raise LinAlgError("the SVD did not converge with any driver")
+    return y.T, s, x.T
+
+
+def by_divide_and_conquer(a: Matrix) -> tuple[Matrix, Matrix, Matrix]:
+    (m, n), k, char = a.shape, min(a.shape), a.dtype.char
+    u, vh = np.empty((m, k), char), np.empty((k, n), char)
+    s = np.empty(k, char.lower())
+    work: Any = scratch(4 * k * k + 7 * k + PANEL * k + m + n, char)
+    if char.isupper():
+        work += (np.empty(k * (5 * k + 2 * max(m, n) + 7), s.dtype),)
+    outputs = s, vh, n, u, k, *work, np.empty(8 * k, "i")
+    failed = call("gesdd", char, b"S", n, m, a.copy(), n, *outputs)
+    if failed or not (orthonormal(u.T) and orthonormal(vh)):
+        return by_qr_iteration(a)
+    return u, s, vh
+
+
+def finished(u: Matrix, s: Matrix, vh: Matrix) -> Staged:
+    return s, lambda rank: (u[:, :rank], vh[:rank])
+
+
+# %% [markdown]
+# ## The three stages
+#
+# Only for a large matrix is it worth calling the stages one by one. From here
+# on $A$ is $m\times n$ with $m\le n$; the other case is its transpose. If it
+# is much wider than high, a QR first reduces it to a square.
+
+
+# %% tags=["export"]
+def by_bidiagonal(a: Matrix) -> Staged:
+    (m, n), char = a.shape, a.dtype.char
+    if 5 * n >= 8 * m:
+        q, r = qr(a.T)
+        s, vectors = (
+            by_bidiagonal(r.T) if m > 1 else finished(*by_qr_iteration(r))
+        )
+        return s, lambda rank: ((found := vectors(rank))[0], found[1] @ q.T)
+
+    packed, real = a.copy(), char.lower()
+    (s, above), (tau_q, tau_p) = np.empty((2, m), real), np.empty((2, m), char)
+    work = scratch(PANEL * (m + n + 2 * PANEL), char)
+    call("gebrd", char, n, m, packed, n, s, above, tau_q, tau_p, *work)
+    x, y = np.empty((2, m, m), real)
+    spare = (
+        np.empty(checked_size(3 * m * m + 4 * m), real),
+        np.empty(8 * m, "i"),
+    )
+    failed = call(
+        "bdsdc", real, b"U", b"I", m, s, above, x, m, y, m, s, 0, *spare
+    )
+    if failed or not (orthonormal(x) and orthonormal(y)):
+        return finished(*by_qr_iteration(a))
+
+    def vectors(rank: int) -> tuple[Matrix, Matrix]:
+        u, vh = y[:, :rank].astype(char), np.zeros((rank, n), char)
+        vh[:, :m], back = x[:rank], b"T" if char == real else b"C"
+        if rank:
+            call(
+                "ormbr",
+                char,
+                b"Q",
+                b"L",
+                b"N",
+                n,
+                rank,
+                m,
+                packed,
+                n,
+                tau_q,
+                vh,
+                n,
+                *work,
+            )
+            call(
+                "ormbr",
+                char,
+                b"P",
+                b"R",
+                back,
+                rank,
+                m,
+                n,
+                packed,
+                n,
+                tau_p,
+                u,
+                rank,
+                *work,
+            )
+        return u, vh
+
+    return s, vectors
+
+
+# %%
+rng = np.random.default_rng(0)
+a = rng.normal(size=(40, 50)) + 1j * rng.normal(size=(40, 50))
+s, vectors = by_bidiagonal(a)
+u, vh = vectors(5)
+assert np.allclose(s, np.linalg.svd(a, compute_uv=False))
+assert np.allclose(a @ vh.conj().T, u * s[:5])
+
+# %% [markdown]
+# ## A shortcut, and how far it can be trusted
+#
+# The eigenvectors of $AA^\dagger$ are the left singular vectors, and a
+# Hermitian eigenproblem costs half an SVD. Every textbook warns against this,
+# and rightly. Rounding errors of size $\varepsilon\sigma_\max^2$ wipe out half
+# the digits of the small values.
+#
+# But the warning is about *small* values. For those within a modest factor of
+# the largest, the errors grow only by the square of that factor. So we take
+# just those from the eigenproblem. The remaining rows of $U^\dagger A$ form a
+# small matrix, which has not been squared, and it gets an SVD of its own.
+# Rounding leaves its right vectors not quite orthogonal to the others. Mending
+# that moves $A$ by no more than rounding, since a vector is off only as far as
+# its value is small.
+
+# %% tags=["export"]
+TRUSTED = 6  # values down to the largest over this come from the eigenproblem
+
+
+def by_gram(a: Matrix) -> Staged:
+    w, u = eigh(a @ a.conj().T)
+    w, u = w[::-1], np.ascontiguousarray(u[:, ::-1])
+    good = int(np.count_nonzero(w > w[0] / TRUSTED**2))
+    s, vh = np.sqrt(w.clip(0)), u.conj().T @ a
+    vh[:good] /= s[:good, None]
+    if good < len(a):
+        x, s[good:], rest = svd(vh[good:])
+        u[:, good:] = u[:, good:] @ x
+        overlap = rest @ vh[:good].conj().T
+        if sum_of_squares(overlap.ravel()) < np.finfo(a.dtype).eps:
+            vh[good:] = rest - overlap @ vh[:good]
+        else:  # values near zero, whose vectors may point anywhere
+            q, r = qr(np.vstack([vh[:good], rest]).T)
+            vh[good:] = (q * np.copysign(1, r.diagonal().real)).T[good:]
+    return finished(u, np.minimum.accumulate(s), vh)
+
+
+# %% [markdown]
+# This is right for any matrix, but it saves time only if most values are
+# large. We can tell beforehand. The ratio $(\sum\sigma^2)^2/\sum\sigma^4$
+# counts the large values, and a few rows of $AA^\dagger$ are enough to
+# estimate it.
+
+# %% tags=["export"]
+LARGE = 80  # rows, below which further calls cost more than they save
+
+
+def looks_flat(a: Matrix, squares: float) -> bool:
+    rows = a[:: len(a) // 12].conj() @ a.T
+    fourths = sum_of_squares(rows.ravel()) * len(a) / len(rows)
+    return bool(squares**2 > 0.3 * len(a) * fourths)
+
+
+def staged(a: Matrix) -> Staged:
+    """The descending singular values, and a way to get their vectors."""
+    if min(a.shape) < LARGE:
+        return finished(*svd(a))
+    if a.shape[0] > a.shape[1]:
+        s, vectors = staged(a.T)
+        return s, lambda rank: ((found := vectors(rank))[1].T, found[0].T)
+    squares = float(sum_of_squares(a.ravel("K")))
+    if not 1e-15 < squares < 1e15 and abs(exponent := exponent_of(a)) > 1:
+        s, vectors = staged(rescaled(a, -exponent))
+        with np.errstate(over="ignore"):
+            return rescaled(s, exponent), vectors
+    return by_gram(a) if looks_flat(a, squares) else by_bidiagonal(a)
+
+
+def svd(a: Matrix) -> tuple[Matrix, Matrix, Matrix]:
+    """The compact ``a = u @ diag(s) @ vh``, with `s` descending."""
+    if a.size <= SMALL:
+        return by_qr_iteration(a)
+    if min(a.shape) < LARGE:
+        return by_divide_and_conquer(a)
+    s, vectors = staged(a)
+    u, vh = vectors(len(s))
+    return u, s, vh
+
+
+# %% [markdown]
+# Here is the hardest case for the shortcut: a spectrum that is flat enough to
+# choose it, with a tail that falls to nothing. The textbook method loses the
+# tail. Ours is as good as LAPACK all the way down.
+
+# %%
+exact = np.r_[np.linspace(1, 0.3, 70), np.geomspace(0.1, 1e-18, 30)]
+x, y = (np.linalg.qr(rng.normal(size=(100, 100)))[0] for _ in "xy")
+a = x * exact @ y
+assert looks_flat(a, exact @ exact)
+u, s, vh = svd(a)
+textbook = np.sqrt(abs(np.linalg.eigvalsh(a @ a.T)[::-1]))
+
+assert abs(s - exact).max() < 1e-14 and abs(textbook - exact).max() > 1e-9
+assert abs(u * s @ vh - a).max() < 1e-14
+assert abs(vh @ vh.T - np.eye(100)).max() < 1e-14
+
+# %% tags=["hide-input"]
+import matplotlib.pyplot as plt
+
+fig, ax = plt.subplots(figsize=(6, 3), layout="constrained")
+lapack = np.linalg.svd(a, compute_uv=False)
+for name, found in ("eigh of AA†", textbook), ("LAPACK", lapack), ("tenet", s):
+    ax.loglog(exact, abs(found - exact).clip(1e-18), ".", label=name)
+ax.set(xlabel="singular value", ylabel="its error")
+ax.legend()
+plt.show()

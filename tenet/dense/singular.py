@@ -1,0 +1,166 @@
+# Exported from notebooks/2_blocks/05_svd.py
+"""The SVD of one NumPy matrix, which is finite and is never written to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from tenet.dense.drivers import PANEL, SMALL, eigh, orthonormal, qr
+from tenet.dense.lapack import call, checked_size, scratch, wrapped
+from tenet.dense.magnitude import exponent_of, rescaled, sum_of_squares
+from tenet.dense.packing import Matrix
+
+# The values, and a function from a rank to that many vectors of each side.
+Staged: TypeAlias = tuple[Matrix, Callable[[int], tuple[Matrix, Matrix]]]
+
+
+def by_qr_iteration(a: Matrix) -> tuple[Matrix, Matrix, Matrix]:
+    if not a.size:
+        return a[:, :0], np.empty(0, a.real.dtype), a[:0]
+    x, s, y, info = wrapped("gesvd", a.dtype.char)(a.T, 1, 0)
+    if info:
+        raise LinAlgError("the SVD did not converge with any driver")
+    return y.T, s, x.T
+
+
+def by_divide_and_conquer(a: Matrix) -> tuple[Matrix, Matrix, Matrix]:
+    (m, n), k, char = a.shape, min(a.shape), a.dtype.char
+    u, vh = np.empty((m, k), char), np.empty((k, n), char)
+    s = np.empty(k, char.lower())
+    work: Any = scratch(4 * k * k + 7 * k + PANEL * k + m + n, char)
+    if char.isupper():
+        work += (np.empty(k * (5 * k + 2 * max(m, n) + 7), s.dtype),)
+    outputs = s, vh, n, u, k, *work, np.empty(8 * k, "i")
+    failed = call("gesdd", char, b"S", n, m, a.copy(), n, *outputs)
+    if failed or not (orthonormal(u.T) and orthonormal(vh)):
+        return by_qr_iteration(a)
+    return u, s, vh
+
+
+def finished(u: Matrix, s: Matrix, vh: Matrix) -> Staged:
+    return s, lambda rank: (u[:, :rank], vh[:rank])
+
+
+def by_bidiagonal(a: Matrix) -> Staged:
+    (m, n), char = a.shape, a.dtype.char
+    if 5 * n >= 8 * m:
+        q, r = qr(a.T)
+        s, vectors = (
+            by_bidiagonal(r.T) if m > 1 else finished(*by_qr_iteration(r))
+        )
+        return s, lambda rank: ((found := vectors(rank))[0], found[1] @ q.T)
+
+    packed, real = a.copy(), char.lower()
+    (s, above), (tau_q, tau_p) = np.empty((2, m), real), np.empty((2, m), char)
+    work = scratch(PANEL * (m + n + 2 * PANEL), char)
+    call("gebrd", char, n, m, packed, n, s, above, tau_q, tau_p, *work)
+    x, y = np.empty((2, m, m), real)
+    spare = (
+        np.empty(checked_size(3 * m * m + 4 * m), real),
+        np.empty(8 * m, "i"),
+    )
+    failed = call(
+        "bdsdc", real, b"U", b"I", m, s, above, x, m, y, m, s, 0, *spare
+    )
+    if failed or not (orthonormal(x) and orthonormal(y)):
+        return finished(*by_qr_iteration(a))
+
+    def vectors(rank: int) -> tuple[Matrix, Matrix]:
+        u, vh = y[:, :rank].astype(char), np.zeros((rank, n), char)
+        vh[:, :m], back = x[:rank], b"T" if char == real else b"C"
+        if rank:
+            call(
+                "ormbr",
+                char,
+                b"Q",
+                b"L",
+                b"N",
+                n,
+                rank,
+                m,
+                packed,
+                n,
+                tau_q,
+                vh,
+                n,
+                *work,
+            )
+            call(
+                "ormbr",
+                char,
+                b"P",
+                b"R",
+                back,
+                rank,
+                m,
+                n,
+                packed,
+                n,
+                tau_p,
+                u,
+                rank,
+                *work,
+            )
+        return u, vh
+
+    return s, vectors
+
+
+TRUSTED = 6  # values down to the largest over this come from the eigenproblem
+
+
+def by_gram(a: Matrix) -> Staged:
+    w, u = eigh(a @ a.conj().T)
+    w, u = w[::-1], np.ascontiguousarray(u[:, ::-1])
+    good = int(np.count_nonzero(w > w[0] / TRUSTED**2))
+    s, vh = np.sqrt(w.clip(0)), u.conj().T @ a
+    vh[:good] /= s[:good, None]
+    if good < len(a):
+        x, s[good:], rest = svd(vh[good:])
+        u[:, good:] = u[:, good:] @ x
+        overlap = rest @ vh[:good].conj().T
+        if sum_of_squares(overlap.ravel()) < np.finfo(a.dtype).eps:
+            vh[good:] = rest - overlap @ vh[:good]
+        else:  # values near zero, whose vectors may point anywhere
+            q, r = qr(np.vstack([vh[:good], rest]).T)
+            vh[good:] = (q * np.copysign(1, r.diagonal().real)).T[good:]
+    return finished(u, np.minimum.accumulate(s), vh)
+
+
+LARGE = 80  # rows, below which further calls cost more than they save
+
+
+def looks_flat(a: Matrix, squares: float) -> bool:
+    rows = a[:: len(a) // 12].conj() @ a.T
+    fourths = sum_of_squares(rows.ravel()) * len(a) / len(rows)
+    return bool(squares**2 > 0.3 * len(a) * fourths)
+
+
+def staged(a: Matrix) -> Staged:
+    """The descending singular values, and a way to get their vectors."""
+    if min(a.shape) < LARGE:
+        return finished(*svd(a))
+    if a.shape[0] > a.shape[1]:
+        s, vectors = staged(a.T)
+        return s, lambda rank: ((found := vectors(rank))[1].T, found[0].T)
+    squares = float(sum_of_squares(a.ravel("K")))
+    if not 1e-15 < squares < 1e15 and abs(exponent := exponent_of(a)) > 1:
+        s, vectors = staged(rescaled(a, -exponent))
+        with np.errstate(over="ignore"):
+            return rescaled(s, exponent), vectors
+    return by_gram(a) if looks_flat(a, squares) else by_bidiagonal(a)
+
+
+def svd(a: Matrix) -> tuple[Matrix, Matrix, Matrix]:
+    """The compact ``a = u @ diag(s) @ vh``, with `s` descending."""
+    if a.size <= SMALL:
+        return by_qr_iteration(a)
+    if min(a.shape) < LARGE:
+        return by_divide_and_conquer(a)
+    s, vectors = staged(a)
+    u, vh = vectors(len(s))
+    return u, s, vh
