@@ -151,6 +151,9 @@ assert as_dtype(">f4").isnative
 MAX_ENTRIES = 2**33
 MAX_TREES = 2**22
 MAX_LEGS = 64
+MAX_SUN = 32  # the N of SU(N)
+MAX_IRREP_DIM = 2**20  # of an SU(N) sector, or a product of two
+MAX_PATTERNS = 2**14  # states of an SU(N) sector whose coefficients are needed
 
 
 def check_limit(count: float, name: str, what: str) -> None:

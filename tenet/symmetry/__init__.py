@@ -24,6 +24,7 @@ from tenet.symmetry.axioms import check_axioms
 from tenet.symmetry.product import ProductProvider, ProductSector
 from tenet.symmetry.protocol import Sector, Symmetry, frobenius_schur, twist_of
 from tenet.symmetry.su2 import SU2, SU2Sector
+from tenet.symmetry.sun import SUNProvider, SUNSector
 
 __all__ = [
     "SU2",
@@ -38,6 +39,8 @@ __all__ = [
     "ProductProvider",
     "ProductSector",
     "SU2Sector",
+    "SUNProvider",
+    "SUNSector",
     "Sector",
     "Symmetry",
     "Trivial",
