@@ -26,6 +26,7 @@ from tenet.ops.network import einsum
 from tenet.ops.reshaping import fuse, insert_leg, remove_leg, split
 from tenet.ops.vectors import from_vector, to_vector
 from tenet.quimb_bridge import from_quimb, to_quimb
+from tenet.storage.files import load, save
 from tenet.structure.layout import Structure
 from tenet.structure.legs import IN, OUT, Leg, Side
 from tenet.structure.spaces import GradedSpace
@@ -66,9 +67,11 @@ __all__ = [
     "isometry",
     "limits",
     "linalg",
+    "load",
     "norm",
     "remove_leg",
     "repartition",
+    "save",
     "split",
     "symmetry",
     "tensor_product",

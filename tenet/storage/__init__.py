@@ -1,0 +1,1 @@
+"""The file format behind `tenet.save` and `tenet.load`."""

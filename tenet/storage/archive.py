@@ -1,0 +1,123 @@
+# Exported from notebooks/8_edges/01_saving.py
+"""Write a file atomically, and read the arrays of an untrusted .npz."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import math
+import os
+import stat
+import zipfile
+from collections.abc import Iterator, Mapping
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from tenet.dense.packing import Matrix
+
+
+def replaceable(path: str) -> os.stat_result | None:
+    """The status of the file at `path`, if any; raise if it must stay."""
+    if not os.path.basename(path) or os.path.isdir(path):
+        raise IsADirectoryError(errno.EISDIR, "expected a file name", path)
+    try:
+        old = os.stat(path)
+    except FileNotFoundError:
+        return None
+    if not stat.S_ISREG(old.st_mode):
+        raise OSError(errno.EINVAL, "not a regular file", path)
+    if not os.access(path, os.W_OK):
+        raise PermissionError(errno.EACCES, "the file is read-only", path)
+    return old
+
+
+@contextlib.contextmanager
+def replacing(path: str) -> Iterator[BinaryIO]:
+    """A new file, which takes the place of `path` once it is complete."""
+    old, target = replaceable(path), os.path.realpath(path)
+    folder = os.path.dirname(target)
+    temporary = os.path.join(folder, f".tenet-{os.urandom(8).hex()}.tmp")
+
+    def create(name: str, flags: int) -> int:
+        try:
+            return os.open(name, flags, 0o600 if old else 0o666)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, folder) from None
+
+    try:
+        with open(temporary, "xb", opener=create) as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if old:
+            # Not every user or file system may set these.
+            for owner in (-1, old.st_gid), (old.st_uid, -1):
+                with contextlib.suppress(OSError, AttributeError):
+                    os.chown(temporary, *owner)
+            with contextlib.suppress(OSError):
+                os.chmod(temporary, stat.S_IMODE(old.st_mode))
+        os.replace(temporary, target)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.remove(temporary)
+        raise
+    with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+        entry = os.open(folder, os.O_RDONLY)  # the new name must last too
+        stack.callback(os.close, entry)
+        os.fsync(entry)
+
+
+CHUNK = 2**18  # bytes that stay in cache between the copy and the checksum
+
+
+def require(condition: Any, otherwise: str) -> None:
+    if not condition:
+        raise ValueError(f"the file is damaged: {otherwise}")
+
+
+def write_arrays(file: BinaryIO, arrays: Mapping[str, Matrix]) -> None:
+    """An uncompressed, little-endian archive, without any time stamp."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, given in arrays.items():
+            array = np.asarray(given, given.dtype.newbyteorder("<"), "C")
+            header = np.lib.format.header_data_from_array_1_0(array)
+            entry = zipfile.ZipInfo(f"{name}.npy")
+            with archive.open(entry, "w", force_zip64=True) as member:
+                np.lib.format.write_array_header_1_0(member, header)
+                member.write(array.reshape(-1).view(np.uint8).data)
+
+
+class Archive:
+    """The arrays of a file, each read on request and at most once."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.unread = os.fstat(file.fileno()).st_size
+        if file.read(2) != b"PK":
+            raise ValueError("it is not a .npz file written by tenet.save")
+        self.zip = zipfile.ZipFile(file)
+        self.arrays: dict[str, Matrix] = {}
+
+    def __getitem__(self, name: str) -> Matrix:
+        if name not in self.arrays:
+            self.arrays[name] = self.read(self.zip.getinfo(f"{name}.npy"))
+        return self.arrays[name]
+
+    def read(self, entry: zipfile.ZipInfo) -> Matrix:
+        name = entry.filename
+        if entry.compress_type != zipfile.ZIP_STORED:
+            raise ValueError(f"{name} is compressed; tenet.save never is")
+        self.unread -= entry.file_size
+        require(self.unread >= 0, f"{name} is longer than the file")
+        with self.zip.open(entry) as member:
+            np.lib.format.read_magic(member)
+            shape, fortran, dtype = np.lib.format.read_array_header_1_0(member)
+            require(dtype.kind in "biufc", f"{name} does not hold numbers")
+            size = math.prod(shape) * dtype.itemsize
+            left = entry.file_size - member.tell()
+            require(size == left, f"{name} declares {shape} in {left} bytes")
+            raw = np.empty(size, np.uint8)
+            for start in range(0, size, CHUNK):
+                raw.data[start : start + CHUNK] = member.read(CHUNK)
+        array = raw.view(dtype).reshape(shape, order="F" if fortran else "C")
+        return array.astype(dtype.newbyteorder("="), copy=False)
