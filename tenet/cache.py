@@ -1,12 +1,12 @@
 # Exported from notebooks/2_blocks/01_ground_rules.py
-"""A cache with a budget in bytes."""
+"""Ways of remembering results."""
 
 from __future__ import annotations
 
 import functools
 from collections import deque
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, Generic, Protocol, TypeVar, cast
 
 
 class Sized(Protocol):
@@ -51,3 +51,19 @@ def cache_bytes(budget: int) -> Callable[[Builder], Builder]:
         return cast("Builder", lookup)
 
     return decorate
+
+
+Value = TypeVar("Value")
+
+
+class lazy(Generic[Value]):
+    """``functools.cached_property`` without Python 3.11's class-wide lock."""
+
+    def __init__(self, build: Callable[[Any], Value]) -> None:
+        self.build, self.__doc__ = build, build.__doc__
+
+    def __get__(self, instance: Any, owner: Any = None) -> Value:
+        if instance is None:
+            return cast("Value", self)
+        value = vars(instance)[self.build.__name__] = self.build(instance)
+        return value

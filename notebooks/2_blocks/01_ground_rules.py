@@ -160,7 +160,7 @@ def check_limit(count: float, name: str, what: str) -> None:
     """Raise if `count` of `what` is more than the limit called `name`."""
     if count > (limit := globals()[name]):
         raise ValueError(
-            f"{count:,.0f} {what} are more than the limit of {limit:,} "
+            f"{int(min(count, 10**30)):,} {what} are more than the limit of {limit:,} "
             f"(tenet.limits.{name})"
         )
 
@@ -179,12 +179,12 @@ with np.testing.assert_raises_regex(ValueError, "MAX_ENTRIES"):
 # is no bound at all: they need a budget in bytes.
 
 # %% tags=["export"] module="tenet.cache"
-"""A cache with a budget in bytes."""
+"""Ways of remembering results."""
 
 import functools
 from collections import deque
 from collections.abc import Callable
-from typing import Protocol, TypeVar, cast
+from typing import Generic, Protocol, TypeVar, cast
 
 
 class Sized(Protocol):
@@ -229,6 +229,22 @@ def cache_bytes(budget: int) -> Callable[[Builder], Builder]:
         return cast("Builder", lookup)
 
     return decorate
+
+
+Value = TypeVar("Value")
+
+
+class lazy(Generic[Value]):
+    """``functools.cached_property`` without Python 3.11's class-wide lock."""
+
+    def __init__(self, build: Callable[[Any], Value]) -> None:
+        self.build, self.__doc__ = build, build.__doc__
+
+    def __get__(self, instance: Any, owner: Any = None) -> Value:
+        if instance is None:
+            return cast("Value", self)
+        value = vars(instance)[self.build.__name__] = self.build(instance)
+        return value
 
 
 # %%

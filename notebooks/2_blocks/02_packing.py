@@ -15,12 +15,13 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from tenet.cache import lazy
 
 Array: TypeAlias = Any  # NumPy's or JAX's
 Matrix: TypeAlias = NDArray[Any]
@@ -57,7 +58,7 @@ class Packing:
         """The matrices, as views of the buffer."""
         return [flat[span].reshape(shape) for span, shape in self.parts]
 
-    @functools.cached_property
+    @lazy
     def diagonal(self) -> Indices:
         """The positions of all diagonal entries."""
         return np.concatenate(

@@ -31,6 +31,7 @@ from collections.abc import Callable, Sequence
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+import numpy as np
 import scipy.linalg
 from threadpoolctl import ThreadpoolController
 
@@ -41,6 +42,15 @@ Result = TypeVar("Result")
 def blas_libraries() -> list[Any]:
     scipy.linalg.get_blas_funcs("gemm")  # SciPy brings a BLAS of its own
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+def keep_heap() -> None:
+    """Stop glibc from returning each temporary array to the system.
+
+    It keeps twice the largest block that it has seen freed, up to 64 MB.
+    Touching fresh pages would otherwise take a third of a contraction.
+    """
+    np.empty(30 * 2**20, np.uint8)
 
 
 class Cores:
@@ -67,6 +77,8 @@ class Cores:
                 self.setting = [b.get_num_threads() for b in blas_libraries()]
                 for library in blas_libraries():
                     library.set_num_threads(1)
+            if not self.workers:
+                keep_heap()
             while self.workers < workers:
                 threading.Thread(target=self.serve, daemon=True).start()
                 self.workers += 1
@@ -197,7 +209,6 @@ def run_each(
 import time
 
 import matplotlib.pyplot as plt
-import numpy as np
 
 
 def sleep(seconds: float) -> tuple[str, float, float]:

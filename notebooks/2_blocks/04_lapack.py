@@ -106,7 +106,8 @@ def scratch(size: int, char: str) -> tuple[Matrix, int]:
 # LAPACK has two drivers. Divide and conquer (`syevd`) is much the faster above
 # some 25 rows, but on rare occasions it fails to converge. QR iteration
 # (`syev`) is the one for small blocks, and takes over whenever the other gives
-# up.
+# up. Some failures even come with a clean status, as NaN or as vectors that
+# are not quite orthogonal, so we try the result on one vector.
 #
 # Fortran stores matrices by columns, so it reads our rows as the transpose.
 # For a Hermitian matrix that is the complex conjugate, and we conjugate on the

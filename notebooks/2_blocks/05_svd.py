@@ -84,10 +84,8 @@ def by_bidiagonal(a: Matrix) -> Staged:
     (m, n), char = a.shape, a.dtype.char
     if 5 * n >= 8 * m:
         q, r = qr(a.T)
-        s, vectors = (
-            by_bidiagonal(r.T) if m > 1 else finished(*by_qr_iteration(r))
-        )
-        return s, lambda rank: ((found := vectors(rank))[0], found[1] @ q.T)
+        s, inner = by_bidiagonal(r.T)
+        return s, lambda rank: ((found := inner(rank))[0], found[1] @ q.T)
 
     packed, real = a.copy(), char.lower()
     (s, above), (tau_q, tau_p) = np.empty((2, m), real), np.empty((2, m), char)
@@ -174,21 +172,29 @@ TRUSTED = 6  # values down to the largest over this come from the eigenproblem
 
 
 def by_gram(a: Matrix) -> Staged:
-    w, u = eigh(a @ a.conj().T)
-    w, u = w[::-1], np.ascontiguousarray(u[:, ::-1])
+    w, basis = eigh(a @ a.conj().T)
+    w, basis = w[::-1], np.ascontiguousarray(basis.T[::-1]).T
     good = int(np.count_nonzero(w > w[0] / TRUSTED**2))
-    s, vh = np.sqrt(w.clip(0)), u.conj().T @ a
-    vh[:good] /= s[:good, None]
-    if good < len(a):
-        x, s[good:], rest = svd(vh[good:])
-        u[:, good:] = u[:, good:] @ x
-        overlap = rest @ vh[:good].conj().T
+    small, inner = staged(basis[:, good:].conj().T @ a)
+    s = np.minimum.accumulate(np.append(np.sqrt(w[:good]), small))
+
+    def vectors(rank: int) -> tuple[Matrix, Matrix]:
+        u = basis[:, : min(rank, good)]
+        vh = (u.conj() / s[: u.shape[1]]).T @ a
+        if rank <= good:
+            return u, vh
+        x, rest = inner(rank - good)
+        overlap = rest @ vh.conj().T
         if sum_of_squares(overlap.ravel()) < np.finfo(a.dtype).eps:
-            vh[good:] = rest - overlap @ vh[:good]
+            rest = rest - overlap @ vh
         else:  # values near zero, whose vectors may point anywhere
-            q, r = qr(np.vstack([vh[:good], rest]).T)
-            vh[good:] = (q * np.copysign(1, r.diagonal().real)).T[good:]
-    return finished(u, np.minimum.accumulate(s), vh)
+            q, r = qr(np.vstack([vh, rest]).T)
+            rest = (q * np.copysign(1, r.diagonal().real)).T[good:]
+        return np.vstack([u.T, x.T @ basis[:, good:].T]).T, np.vstack(
+            [vh, rest]
+        )
+
+    return s, vectors
 
 
 # %% [markdown]
@@ -198,7 +204,7 @@ def by_gram(a: Matrix) -> Staged:
 # estimate it.
 
 # %% tags=["export"]
-LARGE = 80  # rows, below which further calls cost more than they save
+LARGE = 100  # rows, below which further calls cost more than they save
 
 
 def looks_flat(a: Matrix, squares: float) -> bool:

@@ -25,14 +25,21 @@ from tenet.dense.packing import Matrix
 from tenet.symmetry.protocol import Sector, Symmetry
 
 
-@dataclass(frozen=True, order=True, slots=True)
+@dataclass(frozen=True, order=True)
 class ProductSector:
     """One sector of each factor, in order."""
 
     components: tuple[Sector, ...]
 
     def __init__(self, components: Iterable[Sector]) -> None:
-        object.__setattr__(self, "components", tuple(components))
+        vars(self)["components"] = components = tuple(components)
+        vars(self)["_hash"] = hash(components)
+
+    def __hash__(self) -> int:
+        return int(vars(self)["_hash"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ProductSector, (self.components,)  # hashes differ by process
 
 
 def kron(x: Any, y: Any) -> Any:
@@ -90,7 +97,7 @@ class ProductProvider(Symmetry):
                 f"a sector of {self!r} is a tuple of {len(self.factors)} "
                 f"labels, not {label!r}"
             )
-        return ProductSector(self.each("coerce", ProductSector(parts)))
+        return ProductSector(f.coerce(x) for f, x in zip(self.factors, parts))
 
     def dual(self, a: ProductSector) -> ProductSector:
         return ProductSector(self.each("dual", a))

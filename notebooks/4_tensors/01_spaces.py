@@ -29,6 +29,7 @@ import numpy as np
 
 import tenet
 from tenet.arguments import as_flag, as_integer
+from tenet.cache import lazy
 from tenet.dense.packing import Matrix
 from tenet.symmetry.protocol import Sector, Symmetry
 
@@ -43,7 +44,7 @@ class SectorList:
         self.position = {sector: i for i, sector in enumerate(sectors)}
         self._hash = hash((provider, sectors))
 
-    @functools.cached_property
+    @lazy
     def qdims(self) -> Matrix:
         return np.array([self.provider.qdim(c) for c in self.sectors])
 

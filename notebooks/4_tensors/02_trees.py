@@ -32,7 +32,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -41,7 +40,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from tenet import limits
-from tenet.cache import cache_bytes
+from tenet.cache import cache_bytes, lazy
 from tenet.dense.packing import Indices, ragged
 from tenet.structure.spaces import SectorList, sector_list
 from tenet.symmetry.protocol import Sector, Symmetry
@@ -201,7 +200,7 @@ class Forest:
         )
         self.nbytes = 2 * table.nbytes
 
-    @functools.cached_property
+    @lazy
     def trees(self) -> list[FusionTree]:
         """The rows as objects, for people to read."""
         trees = []

@@ -71,7 +71,9 @@ assert not jax.grad(lambda x: norm(x) ** 2)(jnp.zeros(2)).any()
 
 # %% tags=["export"]
 def move(flat: Array, plan: Plan) -> Array:
-    sources, targets, weights = plan.table if plan.small else plan.make_table()
+    sources, targets, weights = (
+        plan.table if plan.worth_a_table else plan.make_table()
+    )
     if targets is None:
         targets = np.arange(plan.target.size)
     flat = flat.astype(plan.mixing.result_type(flat.dtype))

@@ -3,14 +3,15 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 
 from tenet import limits
+from tenet.cache import lazy
 from tenet.dense.packing import Indices, Matrix, ragged
+from tenet.dense.threads import run_each
 
 
 class Boxes(NamedTuple):
@@ -50,9 +51,15 @@ class Mixing:
         )
         self.nbytes = 2 * (2 * sources.nbytes + weights.nbytes)
 
-    @functools.cached_property
+    @lazy
     def groups(self) -> list[tuple[list[int], list[int], Matrix]]:
         """Sources, targets and the matrix between them, by component."""
+        if self.one_to_one:
+            links = (
+                self.sources[:, None].tolist(),
+                self.targets[:, None].tolist(),
+            )
+            return list(zip(*links, self.weights[:, None, None]))
         shift = self.sources.max() + 1
         ends = self.sources, self.targets + shift
         size = ends[1].max() + 1
@@ -71,6 +78,10 @@ class Mixing:
             groups.append((sources.tolist(), targets.tolist(), matrix))
         return groups
 
+    @lazy
+    def reached(self) -> Indices:
+        return np.unique(self.targets)
+
     def result_type(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
         """The data keep their precision, but may become complex."""
         if self.weights.dtype.kind == "c":
@@ -78,8 +89,12 @@ class Mixing:
         return dtype
 
 
-ENTRIES_PER_LOOP = 600  # a table moves this many while Python loops once
+# While Python loops once, a table moves this many entries, or is built for
+# a tenth as many.
+ENTRIES_PER_LOOP = 2500
 LARGEST_TABLE = 2**22
+CHUNK = 2**15  # entries that stay in the cache between two passes
+COPY_COST = 40  # of one entry, in multiply-adds
 
 
 class Table(NamedTuple):
@@ -102,11 +117,16 @@ class Plan:
         self.dims = source.dims.take(mixing.sources, 0)
         self.entries = int(np.add.reduce(np.multiply.reduce(self.dims, 1)))
         loops = max(len(source.offsets), len(target.offsets))
-        self.small = self.entries <= min(
-            ENTRIES_PER_LOOP * loops, max(LARGEST_TABLE, 8 * loops)
+        most = max(LARGEST_TABLE, 8 * loops)
+        self.tabled = self.entries <= min(ENTRIES_PER_LOOP // 10 * loops, most)
+        # Only a signed copy gives the very same bits either way.
+        self.worth_a_table = self.tabled or (
+            mixing.one_to_one
+            and mixing.weights.dtype.kind != "c"
+            and self.entries <= min(ENTRIES_PER_LOOP * loops, most)
         )
         self.nbytes = source.nbytes + target.nbytes + mixing.nbytes
-        self.nbytes += 24 * self.entries if self.small else 600 * loops
+        self.nbytes += 24 * self.entries if self.worth_a_table else 600 * loops
 
     def make_table(self) -> Table:
         limits.check_limit(3 * self.entries, "MAX_ENTRIES", "table entries")
@@ -132,51 +152,61 @@ class Plan:
             here[order], None, weights if weights is None else weights[order]
         )
 
-    @functools.cached_property
+    @lazy
     def table(self) -> Table:
         return self.make_table()
 
 
 def move_by_table(flat: Matrix, plan: Plan) -> Matrix:
     sources, targets, weights = plan.table
-    moved = flat.take(sources)
-    if weights is not None:
-        dtype = plan.mixing.result_type(flat.dtype)
-        moved = np.multiply(moved, weights, dtype=dtype)
+    dtype = plan.mixing.result_type(flat.dtype)
+    flat, moved = flat.astype(dtype, copy=False), np.empty(len(sources), dtype)
+
+    def gather(start: int) -> None:
+        part = slice(start, start + CHUNK)
+        flat.take(sources[part], out=moved[part], mode="clip")
+        if weights is not None:
+            np.multiply(moved[part], weights[part], moved[part], dtype=dtype)
+
+    chunks = (range(0, len(sources), CHUNK),)
+    run_each(gather, chunks, COPY_COST * len(sources), lambda _: 1)
     if targets is None:
         return moved
-    result = np.zeros(plan.target.size, moved.dtype)
+    result = np.zeros(plan.target.size, dtype)
     np.add.at(result, targets, moved)
     return result
 
 
 def move_by_views(flat: Matrix, plan: Plan) -> Matrix:
-    mixing = plan.mixing
-    result = np.zeros(plan.target.size, mixing.result_type(flat.dtype))
-    here, there = plan.source.views(flat), plan.target.views(result)
+    mixing, target = plan.mixing, plan.target
+    covered = target.dims[mixing.reached].prod(1).sum() == target.size
+    dtype = mixing.result_type(flat.dtype)
+    result = (np.empty if covered else np.zeros)(target.size, dtype)
+    here, there = plan.source.views(flat), target.views(result)
 
-    def mix(sources: list[int], targets: list[int], matrix: Matrix) -> None:
-        stack = np.array([here[source] for source in sources])
-        mixed = matrix.astype(result.dtype) @ stack.reshape(len(sources), -1)
-        for target, row in zip(targets, mixed):
-            there[target][...] = row.reshape(stack.shape[1:])
+    def mix(sources: list[int], targets: list[int], matrix: Any) -> None:
+        if matrix.size == 1:
+            box = there[targets[0]]
+            box[...] = here[sources[0]]
+            if (weight := matrix.item()) != 1:
+                box *= weight
+            return
+        stack = np.array([here[source] for source in sources], dtype)
+        mixed = matrix.astype(dtype).dot(stack.reshape(len(sources), -1))
+        for index, row in zip(targets, mixed):
+            there[index][...] = row.reshape(stack.shape[1:])
 
-    def copy(source: int, target: int, weight: complex) -> None:
-        if weight == 1:
-            there[target][...] = here[source]
-        else:
-            np.multiply(here[source], weight, out=there[target])
-
-    if mixing.one_to_one:
-        links = mixing.sources, mixing.targets, mixing.weights
-        for link in zip(*(column.tolist() for column in links)):
-            copy(*link)
-    else:
-        for group in mixing.groups:
-            mix(*group)
+    if mixing.groups:
+        # Threads would spend their time waiting for each other on small boxes.
+        work = COPY_COST * plan.entries * (plan.entries > 5000 * len(there))
+        jobs = list(zip(*mixing.groups))
+        run_each(mix, jobs, work, lambda x, y, _: len(y) * here[x[0]].size)
     return result
 
 
 def move(flat: Matrix, plan: Plan) -> Matrix:
     """Apply a plan to a contiguous buffer."""
-    return (move_by_table if plan.small else move_by_views)(flat, plan)
+    if plan.tabled:
+        return move_by_table(flat, plan)
+    plan.tabled = plan.worth_a_table
+    return move_by_views(flat, plan)

@@ -46,7 +46,9 @@ def norm_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
 
 
 def move(flat: Array, plan: Plan) -> Array:
-    sources, targets, weights = plan.table if plan.small else plan.make_table()
+    sources, targets, weights = (
+        plan.table if plan.worth_a_table else plan.make_table()
+    )
     if targets is None:
         targets = np.arange(plan.target.size)
     flat = flat.astype(plan.mixing.result_type(flat.dtype))

@@ -22,8 +22,8 @@ from tenet.dense.threads import run_each
 
 Blocks: TypeAlias = list[tuple[Matrix, ...]]
 
-# Rough costs, in matrix products of the same size, and of moving one entry.
-SVD_COST, EIGH_COST, KERNEL_COST, COPY_COST = 45, 28, 7, 40
+# Rough costs of a factorization, in matrix products of the same size.
+SVD_COST, EIGH_COST, KERNEL_COST = 45, 28, 7
 
 
 def cubic(a: Matrix, *_: Any) -> int:
@@ -45,7 +45,7 @@ def join_all(blocks: Blocks, size: int) -> list[Matrix]:
         run_each(
             np.copyto,
             (packing.split(flat), matrices),
-            COPY_COST * packing.size,
+            boxes.COPY_COST * packing.size,
             linear,
         )
     return buffers
@@ -162,7 +162,7 @@ class NumpyBackend:
         return result
 
     def adjoint(self, flat: Matrix, packing: Packing) -> Matrix:
-        if packing.size < boxes.ENTRIES_PER_LOOP * len(packing.shapes):
+        if packing.size < 500 * len(packing.shapes):
             return flat.take(transposition(packing)).conj()
         return transposed(flat, packing).conj()
 

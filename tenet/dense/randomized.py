@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tenet.dense import drivers, singular
-from tenet.dense.magnitude import vector_norm
+from tenet.dense.magnitude import exponent_of, rescaled, vector_norm
 from tenet.dense.numpy_backend import SVD_COST, cubic
 from tenet.dense.packing import Matrix, Packing
 from tenet.dense.threads import run_each
@@ -18,7 +18,7 @@ from tenet.dense.threads import run_each
 class Sketch(NamedTuple):
     """``a = u @ diag(s) @ vh + e``, with ``u† e = 0``.
 
-    `residual` is the norm of e. `drift` has the norm of ``e @ v`` for each
+    `residual` is the norm of e. `drift` estimates the norm of ``e @ v`` for each
     right vector, relative to ``s[0]``; it is None for a full SVD.
     """
 
@@ -33,17 +33,25 @@ class Sketch(NamedTuple):
         return singular.finished(self.u, self.s, self.vh)
 
 
-def sketch(a: Matrix, start: Matrix) -> Sketch:
-    """Sketch a matrix with the columns of `start`, if that is worthwhile."""
-    if 2 * start.shape[1] > min(a.shape):
+PROBES = 16
+
+
+def sketch(a: Matrix, width: int, known: Matrix, noise: Matrix) -> Sketch:
+    """Sketch a matrix from `known` right vectors and some `noise`."""
+    if 2 * width > min(a.shape):
         return Sketch(*singular.svd(a), 0.0, None)
+    fresh = noise[: a.shape[1], PROBES : PROBES + width - len(known)]
+    start = np.hstack([known.conj().T, fresh / len(fresh)], dtype=a.dtype)
     q, _ = drivers.qr(a @ start)
-    z, _ = drivers.qr((q.conj().T @ a).conj().T)
-    q, _ = drivers.qr(a @ z)
+    z = (q.conj().T @ a).conj().T
+    q, _ = drivers.qr(a @ rescaled(z, -exponent_of(z)))
     small = q.conj().T @ a
     x, s, vh = singular.svd(small)
-    e = a - q @ small
-    drift = np.linalg.norm(e @ vh.conj().T / (s[0] or 1), axis=0)
+    e = q @ small
+    e -= a
+    # A few random rows measure the columns of e @ v well enough.
+    rows = noise[: len(a), :PROBES].T.astype(a.dtype) @ e @ vh.conj().T
+    drift = np.linalg.norm(rows / (s[0] or 1), axis=0) / PROBES**0.5
     return Sketch(q @ x, s, vh, float(vector_norm(e.ravel())), drift)
 
 
@@ -64,7 +72,7 @@ def settled(found: Sketch, rank: int) -> bool:
         return True
     return bool(
         gain * s[rank - 1] ** 2
-        <= 0.005 * discarded * (s[rank - 1] ** 2 - s[-1] ** 2)
+        <= 0.01 * discarded * (s[rank - 1] ** 2 - s[-1] ** 2)
     )
 
 
@@ -80,16 +88,14 @@ def sketch_blocks(
     found = [Sketch(a[:, :0], np.empty(0), a[:0], 0, None) for a in blocks]
     widths = {i: int(1.15 * rank) + SPARE for i, rank in enumerate(guess)}
     while widths:
-        starts = []
-        for i, width in widths.items():
-            known, n = found[i].vh.conj().T, blocks[i].shape[1]
-            fresh = (
-                rng.standard_normal((n, min(width, n) - known.shape[1])) / n
-            )
-            starts.append(np.hstack([known, fresh], dtype=flat.dtype))
-        jobs = [blocks[i] for i in widths], starts
+        largest = max(map(max, packing.shapes))
+        widest = min(max(widths.values()), max(map(min, packing.shapes)))
+        noise = rng.uniform(-(3**0.5), 3**0.5, (largest, PROBES + widest))
+        jobs = [(blocks[i], n, found[i].vh, noise) for i, n in widths.items()]
         work = SVD_COST * packing.work // 4
-        for i, result in zip(widths, run_each(sketch, jobs, work, cubic)):
+        for i, result in zip(
+            widths, run_each(sketch, list(zip(*jobs)), work, cubic)
+        ):
             found[i] = result
         widths = {
             i: int(1.5 * max(len(each.s), rank)) + SPARE

@@ -7,7 +7,7 @@ import functools
 
 from tenet.dense.backend import backend_of
 from tenet.dense.packing import Packing, scale_columns, scale_rows
-from tenet.structure.layout import Structure, structure_of
+from tenet.structure.layout import Structure, positions, structure_of
 from tenet.structure.spaces import SectorList, sector_list
 from tenet.tensor import (
     SymmetricTensor,
@@ -46,6 +46,9 @@ def adjoint(t: SymmetricTensor) -> SymmetricTensor:
 
 @functools.lru_cache(maxsize=1024)
 def union(*lists: SectorList) -> SectorList:
+    longest = max(lists, key=lambda labels: len(labels.sectors))
+    if not any(-1 in positions(labels, longest) for labels in lists):
+        return longest
     sectors = sorted({c for labels in lists for c in labels.sectors})
     return sector_list(lists[0].provider, tuple(sectors))
 

@@ -128,7 +128,7 @@ def isometry(
     a random tensor.
     """
     structure = as_structure(on_side(codomain, OUT) + on_side(domain, IN))
-    labels = structure.cols.forest.coupled
+    labels = structure.cols.coupled
     for c, (m, n) in zip(
         labels.sectors, structure.packing_over(labels).shapes
     ):

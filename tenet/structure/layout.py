@@ -4,13 +4,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from tenet import limits
-from tenet.cache import cache_bytes
+from tenet.cache import cache_bytes, lazy
 from tenet.dense.boxes import Boxes
 from tenet.dense.packing import Indices, Packing, ragged
 from tenet.structure.legs import OUT, Leg
@@ -24,32 +24,39 @@ Factors: TypeAlias = tuple[tuple[GradedSpace, bool], ...]  # space, dual
 class Fused:
     """The legs of one side, fused: a row (or column) for every state.
 
-    `totals` has the number of rows of each of the forest's coupled sectors.
+    `totals` has the number of rows of each of the `coupled` sectors.
     """
 
     def __init__(self, provider: Symmetry, factors: Factors) -> None:
-        self.factors = factors
-        self.forest = forest = forest_of(
-            provider, tuple([(space.labels, dual) for space, dual in factors])
-        )
-        self.nbytes = 3 * forest.slots.nbytes
-        if len(factors) == 1 and not factors[0][1]:
-            self.totals = factors[0][0].degeneracies
+        self.provider, self.factors = provider, factors
+        if len(factors) == 1 and not factors[0][1]:  # a bond: nothing to fuse
+            self.coupled, self.totals = (
+                factors[0][0].labels,
+                factors[0][0].degeneracies,
+            )
+            self.nbytes = 200 * len(self.totals)
             return
+        forest = self.forest
+        self.coupled, self.nbytes = forest.coupled, 3 * forest.slots.nbytes
         # Sizes are multiplied as floats, which cannot wrap around.
         sizes = np.multiply.reduce(self.dims, 1, float)
         totals = np.add.reduceat(sizes, forest.starts).tolist()
         limits.check_limit(max(totals, default=0), "MAX_ENTRIES", "rows")
         self.totals = tuple(map(int, totals))
 
-    @functools.cached_property
+    @lazy
+    def forest(self) -> Forest:
+        legs = tuple([(space.labels, dual) for space, dual in self.factors])
+        return forest_of(self.provider, legs)
+
+    @lazy
     def dims(self) -> Indices:
         """The degeneracy of each tree on each leg."""
         counts = [m for space, _ in self.factors for m in space.degeneracies]
         dims: Indices = np.array(counts, np.intp)[self.forest.slots]
         return dims
 
-    @functools.cached_property
+    @lazy
     def places(self) -> tuple[Indices, Indices]:
         """Each tree's first row, and the step in rows along each leg."""
         dims, forest = self.dims, self.forest
@@ -61,12 +68,14 @@ class Fused:
     @property
     def space(self) -> GradedSpace:
         """The single space that the legs fuse to."""
-        return GradedSpace(self.forest.coupled, self.totals)
+        return GradedSpace(self.coupled, self.totals)
 
-    def counts(self, labels: SectorList) -> list[int]:
+    def counts(self, labels: SectorList) -> Sequence[int]:
         """The number of rows in each given sector, perhaps zero."""
+        if labels is self.coupled:
+            return self.totals
         totals = (*self.totals, 0)
-        return [totals[i] for i in positions(labels, self.forest.coupled)]
+        return [totals[i] for i in positions(labels, self.coupled)]
 
 
 @functools.lru_cache(maxsize=4096)
@@ -80,7 +89,10 @@ fused_of = cache_bytes(2**25)(Fused)
 
 @functools.lru_cache(maxsize=4096)
 def shared(first: SectorList, second: SectorList) -> SectorList:
-    return sublist(first, tuple(i >= 0 for i in positions(first, second)))
+    if len(second.sectors) < len(first.sectors):
+        first, second = second, first
+    present = [i >= 0 for i in positions(first, second)]
+    return first if all(present) else sublist(first, tuple(present))
 
 
 class Pairs:
@@ -136,9 +148,7 @@ class Structure:
         self.domain = tuple([legs[axis] for axis in ins])
         self.rows = fused_of(provider, tuple([x[::2] for x in self.codomain]))
         self.cols = fused_of(provider, tuple([x[::2] for x in self.domain]))
-        self.labels = shared(
-            self.rows.forest.coupled, self.cols.forest.coupled
-        )
+        self.labels = shared(self.rows.coupled, self.cols.coupled)
         self.packing = self.packing_over(self.labels)
         limits.check_limit(self.packing.size, "MAX_ENTRIES", "entries")
 

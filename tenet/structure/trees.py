@@ -3,14 +3,13 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tenet import limits
-from tenet.cache import cache_bytes
+from tenet.cache import cache_bytes, lazy
 from tenet.structure.spaces import SectorList, sector_list
 from tenet.structure.tables import (
     Numbering,
@@ -99,7 +98,7 @@ class Forest:
         )
         self.nbytes = 2 * table.nbytes
 
-    @functools.cached_property
+    @lazy
     def trees(self) -> list[FusionTree]:
         """The rows as objects, for people to read."""
         trees = []

@@ -44,6 +44,8 @@ class Libraries:
         return times[0] and min(times)
 
     def compare(self, cell, names=("tenet", "numpy", *PEERS)):
+        if cell.operation == "randomized":
+            names = ["tenet"]
         times = {name: self.time(name, cell) for name in names}
         return {name: seconds for name, seconds in times.items() if seconds}
 

@@ -26,7 +26,7 @@ def right_block(backend: Backend, a: Array) -> tuple[Array]:
 
 @functools.lru_cache(maxsize=256)
 def null_frame(structure: Structure, left: bool) -> tuple[Frame, Packing]:
-    labels = (structure.rows if left else structure.cols).forest.coupled
+    labels = (structure.rows if left else structure.cols).coupled
     packing = structure.packing_over(labels)
     excess = [max(0, m - n if left else n - m) for m, n in packing.shapes]
     if not any(excess):
