@@ -44,8 +44,14 @@ lab: $(VENV)/.has-lab
 	cp book/lab.json $(VENV)/share/jupyter/lab/settings/overrides.json
 	PATH="$(BIN):$$PATH" jupyter lab notebooks $(ARGS)
 
-bench: $(VENV)/.has-bench
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE \
+# symtenet also imports as `tenet`, and needs Python 3.12 or later.
+$(VENV)-symtenet: | $(VENV)/.has-bench
+	$(BIN)/uv venv -q --python '>=3.12' $@ && $(BIN)/uv pip install -q -p $@ \
+		symtenet scipy threadpoolctl $$($(BIN)/pip freeze | grep '^jax==') \
+		|| { rm -rf $@; echo "Going on without symtenet."; }
+
+bench: $(VENV)/.has-bench $(VENV)-symtenet
+	SYMTENET=$(VENV)-symtenet env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE \
 		$(BIN)/python -m tests.bench $(ARGS)
 
 clean:

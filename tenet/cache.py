@@ -16,12 +16,9 @@ class Sized(Protocol):
 
 Builder = TypeVar("Builder", bound=Callable[..., Sized])
 
-# Charged for the key and the Python objects around each result's arrays.
-OVERHEAD = 16_384
 
-
-def cache_bytes(budget: int) -> Callable[[Builder], Builder]:
-    """Remember results until their ``nbytes`` add up to `budget`.
+def cache_bytes(budget: int, most: int = 1024) -> Callable[[Builder], Builder]:
+    """Remember at `most` so many results, with ``nbytes`` up to `budget`.
 
     The oldest go first, and the newest always stays. There is no lock to
     be caught by a fork: two threads at worst build one result twice.
@@ -38,8 +35,8 @@ def cache_bytes(budget: int) -> Callable[[Builder], Builder]:
             result = results.get(key)
             if result is None:
                 result = build(*key)
-                size = result.nbytes + OVERHEAD
-                while ages and used + size > budget:
+                size = result.nbytes
+                while ages and (used + size > budget or len(ages) >= most):
                     oldest, freed = ages.popleft()
                     used -= freed
                     results.pop(oldest, None)

@@ -15,6 +15,6 @@ def check_limit(count: float, name: str, what: str) -> None:
     """Raise if `count` of `what` is more than the limit called `name`."""
     if count > (limit := globals()[name]):
         raise ValueError(
-            f"{int(min(count, 10**30)):,} {what} are more than the limit of {limit:,} "
-            f"(tenet.limits.{name})"
+            f"{int(min(count, 10**30)):,} {what} are more than the limit "
+            f"of {limit:,} (tenet.limits.{name})"
         )

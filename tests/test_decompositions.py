@@ -38,6 +38,7 @@ def check_svd(t, axes):
     assert_close(u @ (s @ vh), repartition(t, *axes))
     assert_isometry(u)
     assert_isometry(adjoint(vh))
+    assert_close(linalg.svdvals(t, axes), s)
     assert all((np.diff(x) <= 0).all() and x[-1] >= 0 for x in diagonals(s))
 
 
@@ -221,6 +222,9 @@ def test_blocks_large_enough_for_threads(dtype):
     t = random_map((150, 150), (140, 140), (49, 49), (26, 26), (2, 2))
     check_eigh(t)
     check_expm(t, 0.2)
+    check_eig(t)
+    h = t + adjoint(t)
+    assert_close(linalg.eigvalsh(h), linalg.eigh(h)[0])
 
 
 @given(splits(GROUPS, (2, 4)), st.integers(4, 20))

@@ -441,7 +441,7 @@ def test_an_array_cannot_declare_more_than_the_file_holds(path):
         ("space", {"symmetry": ["os.system"]}, "no symmetry"),
         ("space", {"symmetry": ["SUN", 10**12]}, "MAX_SUN"),
         ("space", {"degeneracies": [10**5, 1]}, "MAX_ENTRIES"),
-        ("space", {"degeneracies": [10**400, 1]}, "damaged"),
+        ("space", {"degeneracies": [10**400, 1]}, "MAX_ENTRIES"),
         ("space", {"degeneracies": [3, 1]}, "has data of shape"),
         ("space", {"degeneracies": [-2, 1]}, "at least 0"),
         ("space", {"sectors": [[0], [0]]}, "twice"),

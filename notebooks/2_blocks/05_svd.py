@@ -203,8 +203,11 @@ def by_gram(a: Matrix) -> Staged:
 # counts the large values, and a few rows of $AA^\dagger$ are enough to
 # estimate it.
 
+
 # %% tags=["export"]
-LARGE = 100  # rows, below which further calls cost more than they save
+def is_large(a: Matrix) -> bool:
+    """Whether a few more calls are cheap beside the arithmetic."""
+    return bool(min(a.shape) >= 24 and a.size * min(a.shape) >= 100**3)
 
 
 def looks_flat(a: Matrix, squares: float) -> bool:
@@ -215,7 +218,7 @@ def looks_flat(a: Matrix, squares: float) -> bool:
 
 def staged(a: Matrix) -> Staged:
     """The descending singular values, and a way to get their vectors."""
-    if min(a.shape) < LARGE:
+    if not is_large(a):
         return finished(*svd(a))
     if a.shape[0] > a.shape[1]:
         s, vectors = staged(a.T)
@@ -232,7 +235,7 @@ def svd(a: Matrix) -> tuple[Matrix, Matrix, Matrix]:
     """The compact ``a = u @ diag(s) @ vh``, with `s` descending."""
     if a.size <= SMALL:
         return by_qr_iteration(a)
-    if min(a.shape) < LARGE:
+    if not is_large(a):
         return by_divide_and_conquer(a)
     s, vectors = staged(a)
     u, vh = vectors(len(s))

@@ -33,8 +33,8 @@ from tenet.dense.threads import run_each
 class Sketch(NamedTuple):
     """``a = u @ diag(s) @ vh + e``, with ``u† e = 0``.
 
-    `residual` is the norm of e. `drift` estimates the norm of ``e @ v`` for each
-    right vector, relative to ``s[0]``; it is None for a full SVD.
+    `residual` is the norm of e. `drift` estimates the norm of ``e @ v`` for
+    each right vector, relative to ``s[0]``; it is None for a full SVD.
     """
 
     u: Matrix

@@ -214,7 +214,7 @@ def multiplicity(symmetry: Symmetry, a: Sector, b: Sector, c: Sector) -> int:
     return symmetry.fuse(a, b).get(c, 0)
 
 
-@cache_bytes(2**27)
+@cache_bytes(2**27, most=2**13)
 def f_matrix(
     symmetry: Symmetry, a: Sector, b: Sector, c: Sector, d: Sector
 ) -> Recoupling:

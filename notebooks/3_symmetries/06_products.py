@@ -44,7 +44,7 @@ class ProductSector:
 
 def kron(x: Any, y: Any) -> Any:
     """The Kronecker product, quick when a factor is a plain number."""
-    return x * y if np.isscalar(x) or np.isscalar(y) else np.kron(x, y)
+    return np.kron(x, y) if type(x) is type(y) is np.ndarray else x * y
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,9 +65,15 @@ class ProductProvider(Symmetry):
         factors = tuple(factors)
         if not factors or not all(isinstance(f, Symmetry) for f in factors):
             raise TypeError(f"factors must be symmetries, not {factors!r}")
-        object.__setattr__(self, "factors", factors)
+        vars(self).update(factors=factors, _hash=hash(factors))
 
-    @property
+    def __hash__(self) -> int:
+        return int(vars(self)["_hash"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ProductProvider, (self.factors,)
+
+    @functools.cached_property
     def unit(self) -> ProductSector:
         return ProductSector(factor.unit for factor in self.factors)
 
@@ -103,10 +109,7 @@ class ProductProvider(Symmetry):
         return ProductSector(self.each("dual", a))
 
     def fuse(self, a: ProductSector, b: ProductSector) -> dict[Sector, int]:
-        outcomes = self.each("fuse", a, b)
-        sectors = itertools.product(*outcomes)
-        counts = itertools.product(*[each.values() for each in outcomes])
-        return dict(zip(map(ProductSector, sectors), map(math.prod, counts)))
+        return fusion_of(self, a, b).copy()
 
     def qdim(self, a: ProductSector) -> Any:
         return math.prod(self.each("qdim", a))
@@ -132,6 +135,16 @@ class ProductProvider(Symmetry):
             f"({factor!r})" if type(factor) is type(self) else repr(factor)
             for factor in self.factors
         )
+
+
+@functools.lru_cache(maxsize=2**13)
+def fusion_of(
+    product: ProductProvider, a: ProductSector, b: ProductSector
+) -> dict[Sector, int]:
+    outcomes = product.each("fuse", a, b)
+    sectors = itertools.product(*outcomes)
+    counts = itertools.product(*[each.values() for each in outcomes])
+    return dict(zip(map(ProductSector, sectors), map(math.prod, counts)))
 
 
 def multiply(*symmetries: Symmetry) -> ProductProvider:

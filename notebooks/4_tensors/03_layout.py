@@ -35,6 +35,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -69,11 +70,11 @@ class Fused:
             return
         forest = self.forest
         self.coupled, self.nbytes = forest.coupled, 3 * forest.slots.nbytes
-        # Sizes are multiplied as floats, which cannot wrap around.
-        sizes = np.multiply.reduce(self.dims, 1, float)
-        totals = np.add.reduceat(sizes, forest.starts).tolist()
-        limits.check_limit(max(totals, default=0), "MAX_ENTRIES", "rows")
-        self.totals = tuple(map(int, totals))
+        # With the largest tree in range, no sum of them can wrap around.
+        largest = [max(space.degeneracies, default=0) for space, _ in factors]
+        limits.check_limit(math.prod(largest), "MAX_ENTRIES", "rows")
+        sizes = np.multiply.reduce(self.dims, 1)
+        self.totals = tuple(np.add.reduceat(sizes, forest.starts).tolist())
 
     @lazy
     def forest(self) -> Forest:
@@ -109,7 +110,7 @@ class Fused:
         return [totals[i] for i in positions(labels, self.coupled)]
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=1024)
 def positions(wanted: SectorList, among: SectorList) -> list[int]:
     """Where each wanted sector stands; -1 if nowhere."""
     return [among.position.get(c, -1) for c in wanted.sectors]
@@ -125,7 +126,7 @@ fused_of = cache_bytes(2**25)(Fused)
 
 
 # %% tags=["export"]
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=1024)
 def shared(first: SectorList, second: SectorList) -> SectorList:
     if len(second.sectors) < len(first.sectors):
         first, second = second, first

@@ -21,7 +21,7 @@ from __future__ import annotations
 import functools
 import importlib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -171,7 +171,7 @@ class SymmetricTensor:
     def astype(self, dtype: DTypeLike) -> SymmetricTensor:
         """The same tensor in another precision, or made complex.
 
-        Raises if that would drop an imaginary part, or overflow.
+        Raises if that drops an imaginary part, overflows, or leaves nothing.
         """
         kind = as_dtype(dtype)
         if self._real and kind.kind != "c":
@@ -234,6 +234,9 @@ class SymmetricTensor:
             and self.structure == other.structure
             and np.array_equal(self.data, other.data)
         )
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("call to_dense() to get a tensor as an array")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SymmetricTensor, (self.structure, self.data)
@@ -348,6 +351,8 @@ def convert(values: Array, dtype: np.dtype[Any]) -> Array:
         result = values.astype(dtype)
     if concrete and (xp.isinf(result) & xp.isfinite(values)).any():
         raise ValueError(f"an entry is too large for {dtype}")
+    if concrete and values.any() and not result.any():
+        raise ValueError(f"every entry is too small for {dtype}")
     return result
 
 

@@ -33,6 +33,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
@@ -93,11 +94,15 @@ def paths_of(rows: Forest, cols: Forest, number: Numbering) -> Indices:
 
 
 # %% tags=["export"]
-def bend(
-    symmetry: Symmetry, dual: bool, outwards: bool, *stretch: Any
-) -> Outcomes:
-    """Bend a leg out of the domain, or back; `dual` is its flag there."""
-    c, flow, vertex, a = stretch
+@functools.lru_cache(maxsize=2**12)
+def bend_matrix(
+    symmetry: Symmetry,
+    dual: bool,
+    outwards: bool,
+    c: Sector,
+    flow: Sector,
+    a: Sector,
+) -> Matrix:
     b = symmetry.dual(flow)
     symbol = symmetry.f_symbol(a, b, flow, a, c, symmetry.unit)
     size = multiplicity(symmetry, a, b, c)
@@ -106,7 +111,16 @@ def bend(
     )
     if dual:
         matrix = matrix * frobenius_schur(symmetry, b)
-    matrix = matrix.conj() if outwards else np.linalg.inv(matrix.conj())
+    bent: Matrix = matrix.conj() if outwards else np.linalg.inv(matrix.conj())
+    return bent
+
+
+def bend(
+    symmetry: Symmetry, dual: bool, outwards: bool, *stretch: Any
+) -> Outcomes:
+    """Bend a leg out of the domain, or back; `dual` is its flag there."""
+    c, flow, vertex, a = stretch
+    matrix = bend_matrix(symmetry, dual, outwards, c, flow, a)
     for new, coefficient in enumerate(matrix[vertex].tolist()):
         yield (c, flow, new, a), coefficient
 
@@ -124,7 +138,7 @@ def bend(
 
 
 # %% tags=["export"]
-@cache_bytes(2**26)
+@cache_bytes(2**26, most=2**13)
 def swap_matrix(
     symmetry: Symmetry, over: bool, x: Sector, a: Sector, b: Sector, z: Sector
 ) -> Recoupling:
@@ -307,7 +321,7 @@ def recouple_charges(
     return Mixing(np.arange(len(blocks)), blocks, signs)
 
 
-@cache_bytes(2**27)
+@cache_bytes(2**26)
 def recouple(source: tuple[Forest, Forest], *move: Any) -> Mixing:
     """How the blocks of one pair of forests mix into those of another."""
     if source[0].provider.abelian or not pairs_of(*source).row.size:

@@ -360,9 +360,14 @@ def best_order(terms: tuple[str, ...], shapes: Any, optimize: Any) -> Any:
     equation = (
         ",".join(terms) + "->" + "".join(x for x in counts if counts[x] == 1)
     )
-    return opt_einsum.contract_path(
-        equation, *shapes, shapes=True, optimize=optimize
-    )[0]
+    try:
+        return opt_einsum.contract_path(
+            equation, *shapes, shapes=True, optimize=optimize
+        )[0]
+    except (KeyError, IndexError) as error:
+        raise ValueError(
+            f"cannot use optimize={optimize!r}: {error}"
+        ) from None
 
 
 def size_of(leg: Leg) -> int:

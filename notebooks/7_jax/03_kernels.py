@@ -254,7 +254,7 @@ def raw_expm(a: Array) -> Array:
     mean = (abs(lax.stop_gradient(a)) / len(eye)).sum(1).max(1)[:, None, None]
     count = jnp.ceil(jnp.log2(mean) + float(np.log2(len(eye))))
     count = jnp.where(jnp.isfinite(count), count, 0).clip(0).astype(int)
-    one = jnp.ones_like(mean)
+    one = mean - mean + 1  # NaN for a matrix that is not finite
     a = a * jnp.ldexp(one, -(count // 2)) * jnp.ldexp(one, count // 2 - count)
 
     square = times(a, a)

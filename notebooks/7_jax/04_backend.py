@@ -223,6 +223,7 @@ class JaxBackend:
     power = dispatched(jax_powers.power, 0)
     svd = dispatched(jax_spectral.svd, 0)
     qr = staticmethod(qr)
+    eigvals = staticmethod(jnp.linalg.eigvals)
 
     def is_traced(self, flat: Array) -> bool:
         # An array that spans processes is as unreadable as a tracer.

@@ -55,11 +55,8 @@ class Mixing:
     def groups(self) -> list[tuple[list[int], list[int], Matrix]]:
         """Sources, targets and the matrix between them, by component."""
         if self.one_to_one:
-            links = (
-                self.sources[:, None].tolist(),
-                self.targets[:, None].tolist(),
-            )
-            return list(zip(*links, self.weights[:, None, None]))
+            lists = [x[:, None].tolist() for x in (self.sources, self.targets)]
+            return list(zip(lists[0], lists[1], self.weights[:, None, None]))
         shift = self.sources.max() + 1
         ends = self.sources, self.targets + shift
         size = ends[1].max() + 1
@@ -173,7 +170,10 @@ def move_by_table(flat: Matrix, plan: Plan) -> Matrix:
     if targets is None:
         return moved
     result = np.zeros(plan.target.size, dtype)
-    np.add.at(result, targets, moved)
+    if plan.mixing.one_to_one:
+        result[targets] = moved
+    else:
+        np.add.at(result, targets, moved)
     return result
 
 
@@ -198,7 +198,7 @@ def move_by_views(flat: Matrix, plan: Plan) -> Matrix:
 
     if mixing.groups:
         # Threads would spend their time waiting for each other on small boxes.
-        work = COPY_COST * plan.entries * (plan.entries > 5000 * len(there))
+        work = COPY_COST * plan.entries * (plan.entries > 50_000 * len(there))
         jobs = list(zip(*mixing.groups))
         run_each(mix, jobs, work, lambda x, y, _: len(y) * here[x[0]].size)
     return result

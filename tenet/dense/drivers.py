@@ -66,15 +66,51 @@ def eigh(a: Matrix) -> tuple[Matrix, Matrix]:
 
 def values(a: Matrix, hermitian: bool) -> Matrix:
     """The eigenvalues of a Hermitian matrix, or else the singular values."""
-    if not 0 < a.size <= SMALL:
-        return (np.linalg.eigvalsh if hermitian else np.linalg.svdvals)(a)
-    *results, info = wrapped("syev" if hermitian else "gesvd", a.dtype.char)(
-        a.T, 0
-    )
+    (m, n), k, char = a.shape, min(a.shape), a.dtype.char
+    found, name = np.empty(k, char.lower()), "syev" if hermitian else "gesvd"
+    if not k:
+        return found
+    if a.size <= SMALL:
+        *results, info = wrapped(name, char)(a.T, 0)
+        found = results[0 if hermitian else 1]
+    else:
+        work: Any = scratch(k * k + PANEL * (m + n), char)
+        work += (np.empty(5 * k, found.dtype),) * char.isupper()
+        if hermitian:
+            info = call(name, char, b"N", b"L", n, a.copy(), n, found, *work)
+        else:
+            unused = 0, 1, 0, 1
+            info = call(
+                name,
+                char,
+                b"N",
+                b"N",
+                n,
+                m,
+                a.copy(),
+                n,
+                found,
+                *unused,
+                *work,
+            )
     if info:
         raise LinAlgError("the values did not converge")
-    found: Matrix = results[0 if hermitian else 1]
     return found
+
+
+def eigvals(a: Matrix) -> Matrix:
+    """The complex eigenvalues of any square matrix, in NumPy's order."""
+    n, char = len(a), a.dtype.char
+    if not n:
+        return np.empty(0, char.upper())
+    parts = np.empty((1 if char.isupper() else 2, n), char)
+    work: Any = scratch(PANEL * (n + 2 * PANEL), char)
+    work += (np.empty(2 * n, char.lower()),) * char.isupper()
+    if call(
+        "geev", char, b"N", b"N", n, a.T.copy(), n, *parts, 0, 1, 0, 1, *work
+    ):
+        raise LinAlgError("the eigenvalues did not converge")
+    return np.ascontiguousarray(parts.T).view(char.upper()).ravel()
 
 
 UNBLOCKED = 10_000  # entries; a QR this small is over before a thread wakes

@@ -102,6 +102,7 @@ class NumpyBackend:
     name = "numpy"
     xp: Any = np
 
+    eigvals = staticmethod(drivers.eigvals)
     move = staticmethod(boxes.move)
     expm = staticmethod(exponential.expm)
     norm = staticmethod(vector_norm)

@@ -137,7 +137,9 @@ def by_gram(a: Matrix) -> Staged:
     return s, vectors
 
 
-LARGE = 100  # rows, below which further calls cost more than they save
+def is_large(a: Matrix) -> bool:
+    """Whether a few more calls are cheap beside the arithmetic."""
+    return bool(min(a.shape) >= 24 and a.size * min(a.shape) >= 100**3)
 
 
 def looks_flat(a: Matrix, squares: float) -> bool:
@@ -148,7 +150,7 @@ def looks_flat(a: Matrix, squares: float) -> bool:
 
 def staged(a: Matrix) -> Staged:
     """The descending singular values, and a way to get their vectors."""
-    if min(a.shape) < LARGE:
+    if not is_large(a):
         return finished(*svd(a))
     if a.shape[0] > a.shape[1]:
         s, vectors = staged(a.T)
@@ -165,7 +167,7 @@ def svd(a: Matrix) -> tuple[Matrix, Matrix, Matrix]:
     """The compact ``a = u @ diag(s) @ vh``, with `s` descending."""
     if a.size <= SMALL:
         return by_qr_iteration(a)
-    if min(a.shape) < LARGE:
+    if not is_large(a):
         return by_divide_and_conquer(a)
     s, vectors = staged(a)
     u, vh = vectors(len(s))

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -83,6 +84,7 @@ def expansion_of(rows: Forest, cols: Forest) -> Expansion:
     return Expansion(Mixing(sources, targets, weights), *np.hsplit(boxes, 2))
 
 
+@functools.lru_cache(maxsize=256)
 def dense_shape(structure: Structure) -> tuple[int, ...]:
     provider = structure.provider
     provider.clebsch_gordan(*[provider.unit] * 3)  # anyons are refused here

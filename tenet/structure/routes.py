@@ -54,7 +54,7 @@ def with_twists(
     return Mixing(mixing.sources, mixing.targets, weights)
 
 
-@cache_bytes(2**27)
+@cache_bytes(2**27, most=2**11)
 def route_of(
     source: Structure,
     axes: tuple[int, ...],

@@ -4,6 +4,8 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -40,6 +42,43 @@ class FusionTree(NamedTuple):
     vertices: tuple[int, ...] = ()
 
 
+def fusion_steps(
+    provider: Symmetry, legs: Sequence[tuple[Sector, ...]], number: Numbering
+) -> list[dict[int, list[tuple[int, int, int]]]]:
+    """At each leg and for each total so far, every (choice, total, vertex).
+
+    The trees are only counted here, so that too many are refused at once.
+    """
+    steps, counts = [], Counter([number[provider.unit]])
+    for sectors in legs:
+        # A product has no more parts than its smaller factor has states.
+        totals = [number.names[a] for a in counts]
+        dims = [
+            np.fromiter(map(provider.qdim, x), float)
+            for x in (totals, sectors)
+        ]
+        limits.check_limit(
+            counts.total() * len(sectors), "MAX_TREES", "fusion trees"
+        )
+        parts = np.minimum.outer(*dims).round().sum(1) @ list(counts.values())
+        limits.check_limit(parts, "MAX_TREES", "fusion trees")
+        options = {
+            a: [
+                (choice, number[c], vertex)
+                for choice, b in enumerate(sectors)
+                for c, count in provider.fuse(number.names[a], b).items()
+                for vertex in range(count)
+            ]
+            for a in sorted(counts)
+        }
+        before, counts = counts, Counter()
+        for a, found in options.items():
+            for _, c, _ in found:
+                counts[c] += before[a]
+        steps.append(options)
+    return steps
+
+
 class Forest:
     """Every tree over some legs, one per row, sorted by coupled sector.
 
@@ -65,22 +104,10 @@ class Forest:
         self.names = number.names
         table = np.empty((1, 0, 3), np.intp)
         totals = np.array([number[provider.unit]])
-        for sectors in self.uncoupled:
-            present, kinds = np.unique(totals, return_inverse=True)
-            limits.check_limit(
-                len(totals) * len(sectors), "MAX_TREES", "fusion trees"
-            )
-            options = [
-                [
-                    (choice, number[c], vertex)
-                    for choice, b in enumerate(sectors)
-                    for c, count in provider.fuse(self.names[a], b).items()
-                    for vertex in range(count)
-                ]
-                for a in present.tolist()
-            ]
-            row, option = branch(kinds, list(map(len, options)))
-            steps = np.array([*itertools.chain(*options)], np.intp)
+        for options in fusion_steps(provider, self.uncoupled, number):
+            kinds = np.searchsorted(list(options), totals)
+            row, option = branch(kinds, list(map(len, options.values())))
+            steps = np.array([*itertools.chain(*options.values())], np.intp)
             steps = steps.reshape(-1, 1, 3)[option]
             table = np.concatenate([table[row], steps], axis=1)
             totals = steps[:, 0, 1]
@@ -116,4 +143,4 @@ class Forest:
         return trees
 
 
-forest_of = cache_bytes(2**27)(Forest)
+forest_of = cache_bytes(2**26)(Forest)

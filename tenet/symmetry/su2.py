@@ -57,6 +57,7 @@ def triangle(a: int, b: int, c: int) -> int:
     return (p + q + r + 1) * comb(p + q + r, p) * comb(q + r, q)
 
 
+@functools.lru_cache(maxsize=2**12)
 def recoupling(a: int, b: int, c: int, d: int, e: int, f: int) -> float:
     """The F symbol for doubled spins."""
     faces = (a, b, e), (c, d, e), (b, c, f), (a, d, f)

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 SYMTENET = Path(os.environ.get("SYMTENET", ".venv-symtenet")) / "bin/python"
-PEERS = ["symmray", "tenpy", "symtenet"]
+PEERS = ["symmray", "tenpy"] + ["symtenet"] * SYMTENET.exists()
 
 
 class Libraries:

@@ -24,9 +24,9 @@ def measure(cell, threads):
     if not (call := library.prepare(cell, bond, site)):
         return None
     with blas.limit(limits=threads):
-        time.sleep(0.12)  # until nobody's BLAS threads are still spinning
+        time.sleep(0.12 * (cell.size > 64))  # till BLAS threads stop spinning
         first = once(call)
-        if cell.variant == "first":
+        if cell.variant == "first" or first > 4:
             return first
         repeats = range(
             min(400, max(1 if first > 2 else 3, int(0.15 / first)))

@@ -16,7 +16,7 @@ def eig_block(backend: Backend, a: Array) -> tuple[Array, Array]:
 
 
 def eigvals_block(backend: Backend, a: Array) -> tuple[Array]:
-    return (backend.xp.linalg.eigvals(a) + 0j,)
+    return (backend.eigvals(a),)
 
 
 def eig(

@@ -109,7 +109,10 @@ def solve(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
     _, structure, data = lower(a, None)
     check_invertible(structure)
     result = structure_of(a.provider, mirrored(structure).codomain + b.domain)
-    dtype, backend = np.result_type(data, b.buffer), backend_of(data, b.buffer)
+    dtype, backend = (
+        np.promote_types(data.dtype, b.buffer.dtype),
+        backend_of(data, b.buffer),
+    )
     flats = data.astype(dtype), b.buffer.astype(dtype)
     (flat,) = backend.blockwise(
         solve_block, flats, common_packings(structure, b.structure)

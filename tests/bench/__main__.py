@@ -1,0 +1,218 @@
+"""`make bench`: print each table, and write it to book/data/.
+
+Name tables to run only those: `make bench ARGS="loop core"`.
+"""
+
+import importlib.metadata
+import itertools
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+from statistics import geometric_mean
+
+from threadpoolctl import threadpool_info
+
+from tests.bench import dmrg, scaling
+from tests.bench.peers import PEERS, Libraries
+from tests.bench.workloads import Cell
+
+DATA = Path(__file__).parents[2] / "book/data"
+SYMMETRIES = "U1", "SU2", "Hubbard"
+CORE = [
+    "svd",
+    "svd_truncated",
+    "svd_permuted",
+    "qr",
+    "eigh",
+    "polar",
+    "expm",
+    "contract",
+    "sweep_step",
+]
+OTHERS = [
+    "lq",
+    "eig",
+    "eigvals",
+    "eigh_truncated",
+    "select_bond",
+    "svdvals",
+    "pinv",
+    "einsum",
+    "matmul",
+    "repartition",
+    "to_dense",
+    "from_dense",
+    "save",
+    "load",
+]
+libraries = Libraries()
+
+
+def duration(seconds):
+    for unit, size in ("s", 1), ("ms", 1e-3), ("µs", 1e-6):
+        if seconds >= size or unit == "µs":
+            return f"{seconds / size:.3g} {unit}"
+
+
+def speedup(cell):
+    """How many times faster we are than the fastest peer, if there is one."""
+    ours, *theirs = libraries.compare(cell, ["tenet", *PEERS]).values()
+    return min(theirs) / ours if theirs else None
+
+
+def ratios(operations, columns):
+    """A row of speed-ups for each operation; a column is the rest of a cell."""
+    names = [" ".join(map(str, column[:2])) for column in columns]
+    yield "", *names
+    everything = []
+    for operation in operations:
+        row = [speedup(Cell(operation, *column)) for column in columns]
+        everything += filter(None, row)
+        yield f"`{operation}`", *(f"{x:.2f}" if x else "" for x in row)
+    if everything:
+        yield f"**mean {geometric_mean(everything):.2f}**", *[""] * len(names)
+
+
+def grid(*sizes, variant=""):
+    return [(name, size, variant) for size in sizes for name in SYMMETRIES]
+
+
+def loop():
+    yield "", "NumPy loop", "`svd`", "Times faster", "`sweep_step`, in loops"
+    for name, size, _ in [*grid(16, 128, 1024), ("U1", 4096, "")]:
+        ours, bare = libraries.compare(
+            Cell("svd", name, size), ["tenet", "numpy"]
+        ).values()
+        step = size < 4096 and libraries.time(
+            "tenet", Cell("sweep_step", name, size)
+        )
+        yield (
+            f"{name} {size}",
+            duration(bare),
+            duration(ours),
+            f"{bare / ours:.2f}",
+            f"{step / bare:.1f}" if step else "",
+        )
+
+
+def first():
+    yield "", "tenet", "Fastest peer", "Times faster"
+    cells = [Cell("svd_permuted", *x) for x in grid(128, variant="first")]
+    for cell in *cells, Cell("rank_8", "SU2", 16, "first"):
+        ours, *theirs = libraries.compare(cell, ["tenet", *PEERS]).values()
+        name = "SU2, rank 8" if cell.size == 16 else f"{cell.symmetry} 128"
+        best = min(theirs, default=float("nan"))
+        yield name, duration(ours), duration(best), f"{best / ours:.1f}"
+
+
+def randomized():
+    yield "", "Exact", "Randomized", "Times faster"
+    for column in grid(1024, variant="decaying"):
+        exact, ours = (
+            libraries.time("tenet", Cell(x, *column))
+            for x in ("svd_ninth", "randomized")
+        )
+        yield (
+            f"{column[0]} 1024",
+            duration(exact),
+            duration(ours),
+            f"{exact / ours:.1f}",
+        )
+
+
+def growth():
+    yield "", "Small or NumPy", "Large or tenet", "Ratio"
+    theirs, ours = map(scaling.peak_memory, ("numpy", "tenet"))
+    yield (
+        "Peak memory of `svd`, U1 2048",
+        f"{theirs:.0f} MB",
+        f"{ours:.0f} MB",
+        f"{ours / theirs:.2f}",
+    )
+    _, *times = map(scaling.permuted_svd, (10, 300, 3000))
+    for name, few, many in zip(("first call", "warm"), *times):
+        yield (
+            f"300 and 3000 sectors, {name}",
+            duration(few),
+            duration(many),
+            f"{many / few:.1f}",
+        )
+
+
+def jax():
+    yield "", "Compile", "symtenet's", "Run", "symtenet's"
+    for name, size, _ in grid(128, 1024):
+        cells = (Cell(f"jit_{x}", name, size) for x in ("compile", "run"))
+        found = [
+            libraries.compare(cell, ["tenet", *PEERS[2:]]) for cell in cells
+        ]
+        yield (
+            f"{name} {size}",
+            *(
+                duration(x.get(y, float("nan")))
+                for x, y in itertools.product(found, ("tenet", "symtenet"))
+            ),
+        )
+    libraries.close("tenet", "symtenet")
+
+
+TABLES = {
+    "loop": loop,
+    "small": lambda: ratios(CORE, grid(16, 50, 128)),
+    "large": lambda: ratios(CORE, grid(512, 1024)),
+    "decaying": lambda: ratios(
+        ["svd", "svd_truncated"], grid(512, 1300, variant="decaying")
+    ),
+    "complex": lambda: ratios(
+        ["svd", "qr", "eigh", "expm", "contract"],
+        grid(40, 700, variant="complex"),
+    ),
+    "tall": lambda: ratios(
+        ["svd", "qr", "polar", "left_null"], grid(40, 700, variant="tall")
+    ),
+    "others": lambda: ratios(OTHERS, grid(40, 600)),
+    "first": first,
+    "randomized": randomized,
+    "growth": growth,
+    "jax": jax,
+    "dmrg": dmrg.table,
+}
+
+
+def write(name, rows):
+    print(f"\n{name}")
+    lines = []
+    for row in rows:
+        print(f"{row[0]:<22}", *(f"{x:>13}" for x in row[1:]), flush=True)
+        lines.append(f"| {' | '.join(row)} |")
+    lines.insert(1, "| :-- |" + " --: |" * (len(row) - 1))
+    (DATA / f"{name}.md").write_text("\n".join(lines) + "\n", "utf-8")
+
+
+def machine():
+    blas = next(x for x in threadpool_info() if x["user_api"] == "blas")
+    packages = "numpy", "scipy", "jax", "symmray", "physics-tenpy"
+    versions = ", ".join(
+        f"{x} {importlib.metadata.version(x)}" for x in packages
+    )
+    return (
+        f"Measured on {os.cpu_count()} {platform.machine()} cores, with "
+        f"{blas['internal_api']} ({blas.get('architecture')} kernels), "
+        f"Python {platform.python_version()}, {versions}. "
+        f"Peers: {', '.join(PEERS)}.\n"
+    )
+
+
+chosen = sys.argv[1:] or [*TABLES, "tiny"]
+if unknown := set(chosen) - {*TABLES, "tiny"}:
+    sys.exit(f"No table {unknown}; there are {[*TABLES, 'tiny']}")
+print(machine())
+(DATA / "machine.md").write_text(machine(), "utf-8")
+for name in chosen:
+    if name == "tiny":
+        subprocess.run([sys.executable, "-m", "tests.bench.tiny"], check=True)
+    else:
+        write(name, TABLES[name]())
+libraries.close("tenet", "numpy", *PEERS)

@@ -1,0 +1,114 @@
+"""What an unattended run may meet: `python tests/long_runs.py SCENARIO`."""
+
+import _thread
+import gc
+import multiprocessing
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import tenet
+from tenet import IN, OUT, GradedSpace, Leg, SymmetricTensor, linalg
+from tenet.dense import threads as pool
+from tenet.symmetry import SU2, U1, SU2Sector
+
+LARGE = GradedSpace.new(U1, dict.fromkeys(range(4), 90))
+
+
+def blas_threads():
+    return {library["num_threads"] for library in threadpool_info()}
+
+
+def large_split(seed=0):
+    t = SymmetricTensor.random([Leg(LARGE, OUT), Leg(LARGE, IN)], seed)
+    u, s, vh = linalg.svd(t)
+    assert tenet.allclose(u @ s @ vh, t)
+
+
+def new_split(seed):
+    """A truncation on degeneracies, and often sectors, never seen before."""
+    rng = np.random.default_rng(seed)
+    if seed % 2:
+        provider, site, labels = U1, {0: 1, 1: 1}, seed + np.arange(5)
+    else:
+        provider, site = SU2, {SU2Sector(1): 1}
+        labels = map(SU2Sector, rng.integers(4) + np.arange(5))
+    bond = GradedSpace.new(provider, zip(labels, rng.integers(1, 9, 5)))
+    legs = [
+        Leg(x, side)
+        for side in (OUT, IN)
+        for x in (bond, GradedSpace.new(provider, site))
+    ]
+    t, axes = SymmetricTensor.random(legs, rng), ((0, 3), (2, 1))
+    u, s, vh, found = linalg.svd_with_selection(t, axes, max_bond=30)
+    error = tenet.norm(tenet.repartition(t, *axes) - u @ s @ vh)
+    assert np.isclose(error**2, found.discarded_weight)
+
+
+def threads():
+    sys.setswitchinterval(1e-5)
+    with threadpool_limits(2), ThreadPoolExecutor(6) as executor:
+        jobs = [
+            executor.submit(new_split if i % 9 else large_split, i % 150)
+            for i in range(300)
+        ]
+        for job in jobs:
+            job.result()
+        assert blas_threads() == {2} and pool.cores.workers == 1
+
+
+def in_child(seed):
+    large_split(seed)
+    return blas_threads(), pool.cores.workers
+
+
+def fork():
+    with threadpool_limits(2):
+        large_split()
+        # The hardest moment: while BLAS is held to one thread.
+        pool.cores.borrow("someone", 1)
+        with multiprocessing.get_context("fork").Pool(2) as children:
+            assert children.map(in_child, range(4)) == [({2}, 1)] * 4
+
+
+def interrupt():
+    with threadpool_limits(2):
+        for delay in np.linspace(0.001, 0.02, 40):
+            try:
+                threading.Timer(delay, _thread.interrupt_main).start()
+                while True:
+                    large_split()
+            except KeyboardInterrupt:
+                assert blas_threads() == {2}
+        large_split()
+
+
+def one_thread():
+    with threadpool_limits(1):
+        large_split()
+        assert threading.active_count() == 1 and blas_threads() == {1}
+
+
+def live_objects(start, stop):
+    for seed in range(start, stop):
+        new_split(seed)
+    gc.collect()
+    return sys.getallocatedblocks()
+
+
+def caches(splits=5000):
+    """Memory is level over the second half of many ever-changing splits."""
+    half, whole = (
+        live_objects(0, splits // 2),
+        live_objects(splits // 2, splits),
+    )
+    print(f"{half} allocations half-way, and {whole} after {splits} splits")
+    assert whole < 1.05 * half
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*map(int, sys.argv[2:]))
+    print(f"{sys.argv[1]}: passed")
