@@ -13,6 +13,13 @@ settings.register_profile(
     database=None,
     suppress_health_check=list(HealthCheck),
 )
+# For a long, unseeded search: pytest --hypothesis-profile=thorough
+settings.register_profile(
+    "thorough",
+    settings.get_profile("quick"),
+    derandomize=False,
+    max_examples=4000,
+)
 settings.load_profile("quick")
 
 

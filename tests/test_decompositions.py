@@ -265,3 +265,26 @@ def test_methods_of_a_map():
         assert getattr(view, name)() == getattr(linalg, name)(t)
     assert view.polar("right") == linalg.polar(t, side="right")
     assert view.select_bond(max_bond=1) == linalg.select_bond(t, max_bond=1)
+
+
+@given(
+    st.sampled_from([(100, 100), (101, 170), (230, 100), (25, 1700)]),
+    st.floats(0, 1),
+    st.sampled_from([0, 1e-15, 1e-9, 1e-4, 0.16, 0.17]),
+    st.sampled_from([0, 0.01, 0.3]),
+    st.sampled_from(DTYPES),
+)
+def test_graded_spectra_on_large_blocks(shape, share, level, rate, dtype):
+    """A plateau, a step and a tail: every route of the large SVD."""
+    rng, k = np.random.default_rng(0), min(shape)
+    exact = np.where(
+        np.arange(k) <= share * k, 1, level * np.exp(-rate * np.arange(k))
+    )
+    unit = [1, 1j * (np.dtype(dtype).kind == "c")]
+    x, y = (np.linalg.qr(rng.normal(size=(n, k, 2)) @ unit)[0] for n in shape)
+    t = matrix_map({0: x * exact @ y.T}).astype(dtype)
+    u, s, vh = linalg.svd(t)
+    assert abs(diagonals(s)[0] - exact).max() <= rounding(t) / 4
+    assert_close(u @ s @ vh, t, rounding(t) / 4)
+    assert_isometry(u)
+    assert_isometry(adjoint(vh))

@@ -142,9 +142,10 @@ def orthonormal(rows: Matrix) -> bool:
     return bool(np.vdot(error, error).real <= limit)
 
 
-def eigh_divide_and_conquer(a: Matrix) -> tuple[Matrix, Matrix] | None:
-    n, char = len(a), a.dtype.char
-    w, v = np.empty(n, char.lower()), np.conjugate(a, order="C")
+def eigh_in_place(v: Matrix) -> tuple[Matrix, Matrix] | None:
+    """Divide and conquer on the conjugate of `v`, which it overwrites."""
+    n, char = len(v), v.dtype.char
+    w = np.empty(n, char.lower())
     work: Any = scratch(2 * n * n + 2 * PANEL * (n + PANEL), char)
     if char.isupper():
         work += scratch(2 * n * n + 5 * n + 1, char.lower())
@@ -156,7 +157,7 @@ def eigh_divide_and_conquer(a: Matrix) -> tuple[Matrix, Matrix] | None:
 
 def eigh(a: Matrix) -> tuple[Matrix, Matrix]:
     """``a = v @ diag(w) @ v.conj().T`` for Hermitian `a`; `w` ascends."""
-    if a.size > SMALL and (found := eigh_divide_and_conquer(a)):
+    if a.size > SMALL and (found := eigh_in_place(np.conjugate(a, order="C"))):
         return found
     if not a.size:
         return np.empty(0, a.real.dtype), a

@@ -35,7 +35,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from tenet.dense.drivers import PANEL, SMALL, eigh, orthonormal, qr
+from tenet.dense.drivers import (
+    PANEL,
+    SMALL,
+    eigh,
+    eigh_in_place,
+    orthonormal,
+    qr,
+)
 from tenet.dense.lapack import call, checked_size, scratch, wrapped
 from tenet.dense.magnitude import exponent_of, rescaled, sum_of_squares
 from tenet.dense.packing import Matrix
@@ -172,27 +179,29 @@ TRUSTED = 6  # values down to the largest over this come from the eigenproblem
 
 
 def by_gram(a: Matrix) -> Staged:
-    w, basis = eigh(a @ a.conj().T)
+    w, basis = eigh_in_place(a.conj() @ a.T) or eigh(a @ a.conj().T)
     w, basis = w[::-1], np.ascontiguousarray(basis.T[::-1]).T
     good = int(np.count_nonzero(w > w[0] / TRUSTED**2))
     small, inner = staged(basis[:, good:].conj().T @ a)
     s = np.minimum.accumulate(np.append(np.sqrt(w[:good]), small))
 
     def vectors(rank: int) -> tuple[Matrix, Matrix]:
-        u = basis[:, : min(rank, good)]
-        vh = (u.conj() / s[: u.shape[1]]).T @ a
+        u, vh = (
+            basis[:, : min(rank, good)],
+            np.empty((rank, a.shape[1]), a.dtype),
+        )
+        top = np.matmul(u.conj().T, a, vh[:good])
+        top /= s[: len(top), None]
         if rank <= good:
             return u, vh
-        x, rest = inner(rank - good)
-        overlap = rest @ vh.conj().T
+        x, vh[good:] = inner(rank - good)
+        overlap = vh[good:] @ top.conj().T
         if sum_of_squares(overlap.ravel()) < np.finfo(a.dtype).eps:
-            rest = rest - overlap @ vh
+            vh[good:] -= overlap @ top
         else:  # values near zero, whose vectors may point anywhere
-            q, r = qr(np.vstack([vh, rest]).T)
-            rest = (q * np.copysign(1, r.diagonal().real)).T[good:]
-        return np.vstack([u.T, x.T @ basis[:, good:].T]).T, np.vstack(
-            [vh, rest]
-        )
+            q, r = qr(vh.T)
+            vh[good:] = (q * np.copysign(1, r.diagonal().real)).T[good:]
+        return np.vstack([u.T, x.T @ basis[:, good:].T]).T, vh
 
     return s, vectors
 

@@ -122,6 +122,7 @@ Blocks: TypeAlias = list[tuple[Matrix, ...]]
 
 # Rough costs of a factorization, in matrix products of the same size.
 SVD_COST, EIGH_COST, KERNEL_COST = 45, 28, 7
+LARGE_BUFFER = 50_000  # entries, from which a second copy is felt
 
 
 def cubic(a: Matrix, *_: Any) -> int:
@@ -134,19 +135,55 @@ def linear(a: Matrix, *_: Any) -> int:
 
 def join_all(blocks: Blocks, size: int) -> list[Matrix]:
     """One buffer for each of the results; about `size` entries in each."""
-    if size < 20_000:
+    if size < 100 * len(blocks):
         return list(map(join, zip(*blocks)))
-    buffers = []
-    for matrices in map(list, zip(*blocks)):
-        packing = Packing([np.atleast_2d(x).shape for x in matrices])
-        buffers.append(flat := np.empty(packing.size, matrices[0].dtype))
-        run_each(
-            np.copyto,
-            (packing.split(flat), matrices),
-            boxes.COPY_COST * packing.size,
-            linear,
-        )
+    if size < LARGE_BUFFER:
+        return [np.concatenate(x, axis=None) for x in zip(*blocks)]
+    shapes = [
+        [np.atleast_2d(x).shape for x in result] for result in zip(*blocks)
+    ]
+    dtypes = [x.dtype for x in blocks[0]]
+    work = boxes.COPY_COST * size * len(dtypes)
+    return fill(lambda *x: x, list(zip(*blocks)), shapes, dtypes, work, linear)
+
+
+def fill(
+    kernel: Kernel,
+    columns: Any,
+    shapes: Any,
+    dtypes: Any,
+    work: int,
+    cost: Any,
+) -> list[Matrix]:
+    """Like `run_each`, but each result goes to its buffer as it comes."""
+    packings = list(map(Packing, shapes))
+    buffers = [np.empty(p.size, dtype) for p, dtype in zip(packings, dtypes)]
+
+    def store(views: tuple[Matrix, ...], *arguments: Any) -> None:
+        for view, result in zip(views, kernel(*arguments)):
+            view[...] = result
+
+    views = list(zip(*map(Packing.split, packings, buffers)))
+    run_each(store, (views, *columns), work, lambda _, *x: cost(*x))
     return buffers
+
+
+def svd_into(
+    kernel: Kernel,
+    columns: Any,
+    flat: Matrix,
+    packing: Packing,
+    ranks: Ranks | None,
+    work: int,
+    cost: Any,
+) -> list[Matrix]:
+    if packing.size < LARGE_BUFFER:
+        return join_all(run_each(kernel, columns, work, cost), packing.size)
+    rows, cols = zip(*packing.shapes)
+    ranks = ranks or tuple(map(min, packing.shapes))
+    shapes = zip(rows, ranks), [(1, k) for k in ranks], zip(ranks, cols)
+    dtypes = flat.dtype, flat.real.dtype, flat.dtype
+    return fill(kernel, columns, shapes, dtypes, work, cost)
 
 
 def svd_stages(flat: Matrix, packing: Packing) -> list[singular.Staged]:
@@ -160,13 +197,13 @@ def finish(stage: singular.Staged, rank: int) -> tuple[Matrix, ...]:
 
 
 def finish_svd(
-    stages: list[singular.Staged], ranks: Ranks, packing: Packing
+    stages: list[singular.Staged], ranks: Ranks, flat: Matrix, packing: Packing
 ) -> list[Matrix]:
     def cost(stage: singular.Staged, rank: int) -> int:
         return 1 + rank * len(stage[0]) ** 2
 
-    return join_all(
-        run_each(finish, (stages, ranks), 3 * packing.work, cost), packing.size
+    return svd_into(
+        finish, (stages, ranks), flat, packing, ranks, 3 * packing.work, cost
     )
 
 
@@ -233,12 +270,9 @@ class NumpyBackend:
         self, flat: Matrix, packing: Packing, ranks: Ranks | None
     ) -> list[Matrix]:
         if ranks:
-            return finish_svd(svd_stages(flat, packing), ranks, packing)
-        blocks = (packing.split(flat),)
-        found: Blocks = run_each(
-            singular.svd, blocks, SVD_COST * packing.work, cubic
-        )
-        return join_all(found, packing.size)
+            return finish_svd(svd_stages(flat, packing), ranks, flat, packing)
+        blocks, work = (packing.split(flat),), SVD_COST * packing.work
+        return svd_into(singular.svd, blocks, flat, packing, None, work, cubic)
 
     def eigh(
         self, flat: Matrix, packing: Packing, ranks: Ranks | None

@@ -127,12 +127,13 @@ def factorize(
 
 def assemble(
     structure: Structure,
+    data: Matrix,
     blocks: list[Staged],
     selection: BondSelection,
     ranks: Ranks,
 ) -> tuple[SymmetricTensor, SymmetricTensor, SymmetricTensor]:
     left, middle, right, _ = around(structure, selection.bond, ranks)
-    u, s, vh = finish_svd(blocks, ranks, structure.packing)
+    u, s, vh = finish_svd(blocks, ranks, data, structure.packing)
     return (
         wrap(left, u),
         wrap_diagonal(middle, s * selection.scale),
@@ -209,7 +210,7 @@ def svd_truncated(
     )
     _, structure, data = lower(on_host(t, "svd_truncated"), axes)
     found = factorize(structure, data, request, method, seed)
-    return like(t, assemble(structure, *found), fix_phases)
+    return like(t, assemble(structure, data, *found), fix_phases)
 
 
 def select_bond(
@@ -252,7 +253,7 @@ def svd_with_selection(
     request = as_request(**bounds)
     _, structure, data = lower(on_host(t, "svd_with_selection"), axes)
     found = factorize(structure, data, request, method, seed)
-    return *like(t, assemble(structure, *found), fix_phases), found[1]
+    return *like(t, assemble(structure, data, *found), fix_phases), found[1]
 
 
 # %% [markdown]

@@ -63,7 +63,7 @@ def speedup(cell):
 
 
 def ratios(operations, columns):
-    """A row of speed-ups for each operation; a column is the rest of a cell."""
+    """A row of speed-ups per operation; a column is the rest of a cell."""
     names = [" ".join(map(str, column[:2])) for column in columns]
     yield "", *names
     everything = []
@@ -85,9 +85,8 @@ def loop():
         ours, bare = libraries.compare(
             Cell("svd", name, size), ["tenet", "numpy"]
         ).values()
-        step = size < 4096 and libraries.time(
-            "tenet", Cell("sweep_step", name, size)
-        )
+        cell = Cell("sweep_step", name, size)
+        step = size < 4096 and libraries.compare(cell, ["tenet"])["tenet"]
         yield (
             f"{name} {size}",
             duration(bare),
@@ -111,7 +110,7 @@ def randomized():
     yield "", "Exact", "Randomized", "Times faster"
     for column in grid(1024, variant="decaying"):
         exact, ours = (
-            libraries.time("tenet", Cell(x, *column))
+            libraries.compare(Cell(x, *column), ["tenet"])["tenet"]
             for x in ("svd_ninth", "randomized")
         )
         yield (

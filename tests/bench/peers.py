@@ -46,8 +46,10 @@ class Libraries:
     def compare(self, cell, names=("tenet", "numpy", *PEERS)):
         if cell.operation == "randomized":
             names = ["tenet"]
-        times = {name: self.time(name, cell) for name in names}
-        return {name: seconds for name, seconds in times.items() if seconds}
+        # Two rounds, so that a slow spell of the machine hits nobody alone.
+        rounds = range(1 if cell.size > 2000 else 2)
+        times = [[self.time(name, cell) for name in names] for _ in rounds]
+        return {name: min(x) for name, *x in zip(names, *times) if x[0]}
 
     def close(self, *names):
         for name in names:

@@ -29,13 +29,16 @@ def measure(cell, threads):
         if cell.variant == "first" or first > 4:
             return first
         repeats = range(
-            min(400, max(1 if first > 2 else 3, int(0.15 / first)))
+            min(400, max(1 if first > 1 else 2, int(0.06 / first)))
         )
         if cell.operation != "sweep_step":
             return min(once(call) for _ in repeats)
         # Every call meets new degeneracies; sizes vary, so take the median.
         bonds = generators.setdefault(cell, unseen_bonds(bond))
-        calls = [library.prepare(cell, next(bonds), site) for _ in repeats[:9]]
+        calls = [
+            library.prepare(cell, next(bonds), site)
+            for _ in range(9 if first < 0.02 else 3)
+        ]
         return sorted(map(once, calls))[len(calls) // 2]
 
 

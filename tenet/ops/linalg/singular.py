@@ -84,7 +84,9 @@ def svd(
         found = sketch_blocks(
             host, structure.packing, ranks, lambda _: ranks, rng
         )
-        flats = finish_svd([x.staged for x in found], ranks, structure.packing)
+        flats = finish_svd(
+            [x.staged for x in found], ranks, host, structure.packing
+        )
         u, s, vh = map(backend.xp.asarray, flats)
     factors = wrap(left, u), wrap_diagonal(middle, s, data), wrap(right, vh)
     return gauged(factors, fix_phases)
