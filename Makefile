@@ -14,7 +14,7 @@ demo: $(VENV)/.has-core
 # The two workers get a core each, so BLAS must not spin on both.
 test: lint
 	rm -rf build/chapters
-	$(BIN)/python book/convert.py build/chapters $(CHAPTERS)
+	@$(BIN)/python book/convert.py build/chapters $(CHAPTERS)
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadscope \
 		--nbval-lax --nbval-current-env --nbval-cell-timeout 180 \
 		tests build/chapters
