@@ -1,5 +1,6 @@
 """Sphinx settings. `chapters` is a link to ../notebooks."""
 
+import inspect
 import sys
 from pathlib import Path
 from typing import Any
@@ -25,11 +26,15 @@ myst_enable_extensions = ["dollarmath", "colon_fence"]
 myst_heading_anchors = 3
 nb_custom_formats = {".py": ["conf.read_chapter", {}]}
 nb_execution_mode = "force"
+nb_execution_show_tb = True
 nb_execution_timeout = 300
 nb_execution_raise_on_error = True
 nb_code_prompt_show = "Show the code"
 nb_code_prompt_hide = "Hide the code"
 nb_merge_streams = True
+default_role = "code"
+napoleon_use_ivar = True
+napoleon_use_rtype = False
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"
 
@@ -37,7 +42,7 @@ html_theme = "sphinx_book_theme"
 html_title = "tenet"
 html_static_path = ["_static"]
 html_css_files = ["book.css"]
-html_theme_options = {"use_download_button": False}
+html_theme_options = {"use_download_button": False, "show_toc_level": 1}
 
 
 def read_chapter(text: str) -> Any:
@@ -48,3 +53,17 @@ def read_chapter(text: str) -> Any:
         "language": "python",
     }
     return notebook
+
+
+def link_to_chapter(
+    app: Any, what: str, name: str, obj: Any, options: Any, lines: list[str]
+) -> None:
+    """End an API entry with the chapter that its module's first line names."""
+    if what in ("function", "class", "exception"):
+        header = inspect.getsource(sys.modules[obj.__module__]).split("\n")[0]
+        chapter = header.partition("notebooks/")[2].removesuffix(".py")
+        lines += ["", f"Developed in :doc:`/chapters/{chapter}`.", ""]
+
+
+def setup(app: Any) -> None:
+    app.connect("autodoc-process-docstring", link_to_chapter, priority=600)

@@ -249,7 +249,7 @@ for n in 4, 40:
 
 
 # %% tags=["export"]
-UNBLOCKED = 10_000  # entries; a QR this small is over before a thread wakes
+UNBLOCKED = 4096  # entries; a QR this small is over before a thread wakes
 
 
 @functools.lru_cache(maxsize=256)

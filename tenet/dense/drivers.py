@@ -114,7 +114,7 @@ def eigvals(a: Matrix) -> Matrix:
     return np.ascontiguousarray(parts.T).view(char.upper()).ravel()
 
 
-UNBLOCKED = 10_000  # entries; a QR this small is over before a thread wakes
+UNBLOCKED = 4096  # entries; a QR this small is over before a thread wakes
 
 
 @functools.lru_cache(maxsize=256)

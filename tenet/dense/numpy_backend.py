@@ -66,7 +66,9 @@ def fill(
             view[...] = result
 
     views = list(zip(*map(Packing.split, packings, buffers)))
-    run_each(store, (views, *columns), work, lambda _, *x: cost(*x))
+    run_each(
+        store, (views, *columns), work, lambda _, *x: cost(*x), products=True
+    )
     return buffers
 
 
@@ -80,7 +82,10 @@ def svd_into(
     cost: Any,
 ) -> list[Matrix]:
     if packing.size < LARGE_BUFFER:
-        return join_all(run_each(kernel, columns, work, cost), packing.size)
+        found = run_each(
+            kernel, columns, work, cost, products=kernel is finish
+        )
+        return join_all(found, packing.size)
     rows, cols = zip(*packing.shapes)
     ranks = ranks or tuple(map(min, packing.shapes))
     shapes = zip(rows, ranks), [(1, k) for k in ranks], zip(ranks, cols)
@@ -193,6 +198,7 @@ class NumpyBackend:
             list(map(Packing.split, packings, (a, b, result))),
             1.2 * max(packings[0].work, packings[1].work, packings[2].work),
             lambda x, y, _: 1 + x.size * y.shape[1],
+            products=True,
         )
         return result
 

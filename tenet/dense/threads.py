@@ -57,7 +57,7 @@ class Cores:
                 self.setting = [b.get_num_threads() for b in blas_libraries()]
                 for library in blas_libraries():
                     library.set_num_threads(1)
-            if not self.workers:
+            if workers and not self.workers:
                 keep_heap()
             while self.workers < workers:
                 threading.Thread(target=self.serve, daemon=True).start()
@@ -142,6 +142,7 @@ def share(
 
 # Costs are in multiply-adds of a matrix product, about 20,000 to the
 # microsecond.
+WAKES_BLAS = 1_000_000
 WORTH_A_THREAD = 8_000_000
 WORTH_THREADED_BLAS = 10**10
 
@@ -151,16 +152,26 @@ def run_each(
     columns: Sequence[Sequence[Any]],
     total: float,
     cost: Callable[..., float],
+    products: bool = False,
 ) -> list[Result]:
     """``list(map(kernel, *columns))``, on several cores if that pays.
 
     `total` estimates the whole work. `cost` takes the kernel's arguments,
-    and is proportional to the work of that one job.
+    and is proportional to the work of that one job. `products` says that
+    the kernel multiplies matrices, for which BLAS would start threads.
     """
-    if total > WORTH_A_THREAD and (budget := cores.budget()) > 1:
-        costs = list(map(cost, *columns))
-        gain = sum(costs) / max(costs)
-        if gain > (budget / 2 if total > WORTH_THREADED_BLAS else 1) + 0.1:
-            threads = min(budget, int(gain) + 1)
-            return share(kernel, list(zip(*columns)), costs, threads)
-    return list(map(kernel, *columns))
+    if products and WAKES_BLAS < total <= WORTH_A_THREAD:
+        borrower = object()
+        try:
+            cores.borrow(borrower, 0)
+            return list(map(kernel, *columns))
+        finally:
+            cores.give_back(borrower)
+    if total <= WORTH_A_THREAD or (budget := cores.budget()) == 1:
+        return list(map(kernel, *columns))
+    costs = list(map(cost, *columns))
+    gain = sum(costs) / max(costs)
+    if gain < (budget / 2 if total > WORTH_THREADED_BLAS else 1) + 0.1:
+        return list(map(kernel, *columns))
+    threads = min(budget, int(gain) + 1)
+    return share(kernel, list(zip(*columns)), costs, threads)
