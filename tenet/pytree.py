@@ -14,7 +14,7 @@ from tenet.tensor import SymmetricTensor, wrap
 
 
 def flatten(t: SymmetricTensor) -> tuple[tuple[Array], tuple[Structure, bool]]:
-    return (t.buffer,), (t.structure, t._real)
+    return (t._data if t._real else t.buffer,), (t.structure, t._real)
 
 
 def unflatten(static: tuple[Structure, bool], leaves: Any) -> SymmetricTensor:

@@ -1,6 +1,7 @@
 """Small inputs that break other libraries, on every way of running."""
 
 import copy
+import dataclasses
 import itertools
 import multiprocessing
 import pickle
@@ -464,3 +465,41 @@ def test_copies_and_processes(on):
     t = t.to_backend("numpy")
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         assert pool.submit(linalg.svd, t).result() == linalg.svd(t)
+
+
+def test_a_penalty_term_in_single_precision(run):
+    t = diagonal([-1e10, 1]).astype(np.float32)
+    assert np.allclose(values(run(linalg.expm, t)), [0, np.e])
+
+
+@pytest.mark.parametrize(
+    "function", [linalg.qr, linalg.left_null, linalg.pinv]
+)
+def test_the_very_top_of_the_range_is_refused(function):
+    with pytest.raises(ValueError, match="scale the tensor down"):
+        function(matrix_map({0: np.float32([[2e38], [1e38]])}))
+
+
+@pytest.mark.parametrize("n", [75, 160])
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_eigvals_has_the_order_of_eig(n, dtype):
+    t = SymmetricTensor.random(diagonal([1] * n).legs, 0, dtype)
+    assert tenet.allclose(linalg.eigvals(t), linalg.eig(t)[0])
+
+
+def test_a_full_contraction_needs_no_more_trees_than_its_tensors():
+    space = GradedSpace.new(U1, dict.fromkeys(range(13), 1))
+    t = SymmetricTensor.random([Leg(space, OUT)] * 3 + [Leg(space, IN)] * 3, 0)
+    assert np.isclose(
+        tenet.einsum("abcdef,abcdef", adjoint(t), t), norm(t) ** 2
+    )
+
+
+def test_a_selection_is_a_frozen_record():
+    found = linalg.select_bond(diagonal([3, 2], [1]), max_bond=2)
+    fields = {
+        x.name: getattr(found, x.name) for x in dataclasses.fields(found)
+    }
+    assert linalg.BondSelection(**fields) == found and len(fields) == 9
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        found.scale = 2

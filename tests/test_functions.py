@@ -228,3 +228,38 @@ def test_randomized_truncation(dtype, rates, options):
     )
     u, s, vh = linalg.svd(t, bond=best.bond, method="randomized", seed=5)
     assert norm(t - u @ s @ vh) <= 1.01 * best.discarded_weight**0.5 + slack
+
+
+@pytest.mark.parametrize("n", [10, 50, 200])
+def test_a_numerically_singular_product_is_refused(n):
+    for seed in range(10):
+        a = np.random.default_rng(seed).normal(size=(n, n - 1))
+        with pytest.raises(np.linalg.LinAlgError):
+            linalg.inv(matrix_map({0: a @ a.T}))
+    linalg.inv(matrix_map({0: np.c_[a, np.ones(n)]}).astype(np.float32))
+
+
+def test_rounding_does_not_pick_the_branch():
+    a = SymmetricTensor.random(matrix_map({0: np.eye(6)}).legs, 0, complex)
+    h, minus = a + adjoint(a), -tenet.identity(a.codomain, complex)
+    assert_close(linalg.sqrtm(minus), -1j * minus)
+    for function in linalg.sqrtm, linalg.logm:
+        for noise in 1e-13 * a, -1e-13 * a:
+            assert_close(function(h + noise), function(h), 1e-9)
+
+
+@pytest.mark.parametrize(
+    "block",
+    [[[0, 1], [0, 0]], [[1, -1], [1, -1]], [[0, 1, 0], [0, 0, 0], [0, 0, 4]]],
+)
+@pytest.mark.parametrize("exponent", [0.25, 0.5])
+def test_roots_that_do_not_exist(block, exponent):
+    with pytest.raises(np.linalg.LinAlgError):
+        linalg.matrix_power(matrix_map({0: block}), exponent)
+
+
+def test_a_randomized_cutoff_on_a_flat_spectrum():
+    t = matrix_map({0: np.random.default_rng(0).normal(size=(300, 300))})
+    options = {"cutoff": 0.9, "cutoff_mode": "rel"}
+    found = linalg.select_bond(t, method="randomized", **options)
+    assert found.bond == linalg.select_bond(t, **options).bond

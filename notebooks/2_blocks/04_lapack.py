@@ -217,10 +217,12 @@ def values(a: Matrix, hermitian: bool) -> Matrix:
 
 
 def eigvals(a: Matrix) -> Matrix:
-    """The complex eigenvalues of any square matrix, in NumPy's order."""
+    """The complex eigenvalues of any square matrix, in the order of `eig`."""
     n, char = len(a), a.dtype.char
     if not n:
         return np.empty(0, char.upper())
+    if n > 75:  # here the order would differ from that with vectors
+        return np.linalg.eig(a)[0].astype(char.upper())
     parts = np.empty((1 if char.isupper() else 2, n), char)
     work: Any = scratch(PANEL * (n + 2 * PANEL), char)
     work += (np.empty(2 * n, char.lower()),) * char.isupper()

@@ -69,6 +69,9 @@ class Backend(Protocol):
     ) -> Array:
         """Principal powers, or logarithms if `exponent` is None."""
 
+    def frozen(self, flat: Array) -> Array:
+        """The same values, with no derivative."""
+
     def adjoint(self, flat: Array, packing: Packing) -> Array: ...
     def diagonal(self, values: Array, packing: Packing) -> Array: ...
     def eigvals(self, a: Array) -> Array: ...
@@ -243,6 +246,7 @@ class NumpyBackend:
     xp: Any = np
 
     eigvals = staticmethod(drivers.eigvals)
+    frozen: Any = staticmethod(np.asarray)
     move = staticmethod(boxes.move)
     expm = staticmethod(exponential.expm)
     norm = staticmethod(vector_norm)

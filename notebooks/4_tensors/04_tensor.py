@@ -115,7 +115,7 @@ class SymmetricTensor:
     @property
     def data(self) -> Array:
         """The coupled-sector matrices, end to end; read-only."""
-        return self.buffer.real if self._real else self.buffer
+        return self._data.real if self._real else self.buffer
 
     @property
     def buffer(self) -> Array:
@@ -125,6 +125,8 @@ class SymmetricTensor:
             self._data = data = expand(self._diagonal, self.structure.packing)
         if type(data) is np.ndarray:
             freeze(data, False)
+        if self._real:  # a gradient, say, may have put a value there
+            return data - 1j * backend_of(data).frozen(data.imag)
         return data
 
     @property
@@ -177,7 +179,8 @@ class SymmetricTensor:
         if self._real and kind.kind != "c":
             wider = np.promote_types(kind, np.complex64)
             return with_stored(self, convert(self.buffer, wider))
-        return with_stored(self, convert(stored(self), kind), real=False)
+        values = self.buffer if self._real else stored(self)
+        return with_stored(self, convert(values, kind), real=False)
 
     def to_backend(self, name: str) -> SymmetricTensor:
         """The same tensor on "numpy" or "jax".
@@ -293,7 +296,7 @@ def derived(
 
 
 def stored(t: SymmetricTensor) -> Array:
-    """The diagonal if only that is held, and otherwise the buffer."""
+    """The diagonal if only that is held, and otherwise the raw buffer."""
     return t._data if t._diagonal is None else t._diagonal
 
 
@@ -344,14 +347,16 @@ def convert(values: Array, dtype: np.dtype[Any]) -> Array:
     backend = backend_of(values)
     xp, concrete = backend.xp, not backend.is_traced(values)
     if values.dtype.kind == "c" and dtype.kind != "c":
-        if not concrete or values.imag.any():
+        if not concrete or np.asarray(values).imag.any():
             raise TypeError(f"{dtype} would drop the imaginary part")
         values = values.real
     with np.errstate(over="ignore"):
         result = values.astype(dtype)
-    if concrete and (xp.isinf(result) & xp.isfinite(values)).any():
+    if backend.is_traced(result):  # inside jit, even if `values` is concrete
+        return result
+    if (xp.isinf(result) & xp.isfinite(values)).any():
         raise ValueError(f"an entry is too large for {dtype}")
-    if concrete and values.any() and not result.any():
+    if values.any() and not result.any():
         raise ValueError(f"every entry is too small for {dtype}")
     return result
 
@@ -393,6 +398,7 @@ def to_matrices(t: SymmetricTensor) -> dict[Sector, Array]:
     """
     check_tensor(t)
     structure = t.structure
+    backend_of(t.data)  # refuses a batch
     return dict(zip(structure.labels.sectors, structure.packing.split(t.data)))
 
 
@@ -520,6 +526,7 @@ def to_blocks(
     """
     check_tensor(t)
     data, places = t.data, block_positions(t.structure)
+    backend_of(data)  # refuses a batch
     return {trees: data[where] for trees, where in places.items()}
 
 

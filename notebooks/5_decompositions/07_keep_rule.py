@@ -39,7 +39,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
@@ -200,7 +199,7 @@ assert count_kept(pair, ones, as_request(cutoff=0.9, min_bond=2)) == 2
 Multiplet: TypeAlias = tuple[float, Sector, int]
 
 
-class Spectrum(NamedTuple):
+class Cut(NamedTuple):
     """All magnitudes, descending, with their sectors and origins."""
 
     space: GradedSpace
@@ -209,21 +208,72 @@ class Spectrum(NamedTuple):
     sectors: Indices
     origins: Indices
     unseen: float
+    reduced_dim: int
+    renorm: bool
+
+    def multiplets(self, part: slice) -> tuple[Multiplet, ...]:
+        counts, sectors = self.space.degeneracies, self.sectors[part]
+        names = [self.space.labels.sectors[i] for i in sectors.tolist()]
+        indices = self.origins[part] - (np.cumsum(counts) - counts)[sectors]
+        return tuple(zip(self.values[part].tolist(), names, indices.tolist()))
+
+    @property
+    def kept(self) -> tuple[Multiplet, ...]:
+        return self.multiplets(slice(self.reduced_dim))
+
+    @property
+    def discarded(self) -> tuple[Multiplet, ...]:
+        return self.multiplets(slice(self.reduced_dim, None))
+
+    @property
+    def dense_dim(self) -> float:
+        return math.fsum(self.qdims[: self.reduced_dim])
+
+    @property
+    def discarded_weight(self) -> float:
+        tail = slice(self.reduced_dim, None)
+        with np.errstate(over="ignore"):
+            seen = self.qdims[tail] @ self.values[tail] ** 2
+        return float(seen) + self.unseen * self.unseen
+
+    @property
+    def next_dense_cost(self) -> float:
+        return float(self.qdims[self.reduced_dim :][:1].sum())
+
+    @property
+    def scale(self) -> float:
+        if not (self.renorm and (top := self.values[0])):
+            return 1.0
+        sizes = np.sqrt(self.qdims) * (self.values / top)
+        total = vector_norm(np.append(sizes, self.unseen / top))
+        return float(total / vector_norm(sizes[: self.reduced_dim]))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class BondSelection:
     """Which bond survives a truncation, and what was dropped.
 
-    Magnitudes are bare: `renorm` shows only in `scale`. Pass `bond`, not
-    the whole record, into a jitted function.
+    Pass `bond`, not the whole record, into a jitted function.
 
     Attributes
     ----------
     bond : GradedSpace
         The kept sectors and degeneracies, for ``svd(t, bond=...)``.
+    dense_dim : float
+        The sum of qdim times degeneracy, which `max_bond` bounds.
+    reduced_dim : int
+        The number of multiplets kept.
+    kept, discarded : tuple of (magnitude, sector, index in that sector)
+        Descending, and without `scale`. The randomized method lists only
+        the discarded values that it computed.
+    discarded_weight : float
+        The sum of qdim times magnitude squared over all that was dropped.
+    next_dense_cost : float
+        The qdim of `next_multiplet`, or 0.
     max_bond : int or None
         The bound that was asked for.
+    scale : float
+        The factor that restores the norm if `renorm` was set, else 1.
 
     Examples
     --------
@@ -235,49 +285,26 @@ class BondSelection:
     """
 
     bond: GradedSpace
+    dense_dim: float
+    reduced_dim: int
+    kept: tuple[Multiplet, ...]
+    discarded: tuple[Multiplet, ...]
+    discarded_weight: float
+    next_dense_cost: float
     max_bond: int | None
-    _renorm: bool
-    _spectrum: Spectrum
-    _count: int
+    scale: float
 
-    @property
-    def dense_dim(self) -> float:
-        """The sum of qdim times degeneracy, which `max_bond` bounds."""
-        return float(self.bond.dim)
-
-    @property
-    def reduced_dim(self) -> int:
-        """The number of multiplets kept."""
-        return self._count
-
-    @functools.cached_property
-    def kept(self) -> tuple[Multiplet, ...]:
-        """``(magnitude, sector, index in that sector)``, descending."""
-        return self._multiplets(slice(self._count))
-
-    @functools.cached_property
-    def discarded(self) -> tuple[Multiplet, ...]:
-        """The dropped values that were computed, in the form of `kept`."""
-        return self._multiplets(slice(self._count, None))
-
-    @property
-    def discarded_weight(self) -> float:
-        """The sum of qdim times magnitude squared over the dropped values."""
-        _, values, qdims, _, _, unseen = self._spectrum
-        with np.errstate(over="ignore"):
-            seen = qdims[self._count :] @ values[self._count :] ** 2
-        return float(seen) + unseen * unseen
+    def __getattr__(self, name: str) -> Any:
+        """A field that `select` left to be computed when first read."""
+        if name not in self.__dataclass_fields__:
+            raise AttributeError(f"BondSelection has no attribute {name!r}")
+        value = vars(self)[name] = getattr(vars(self)["_cut"], name)
+        return value
 
     @property
     def next_multiplet(self) -> Multiplet | None:
         """The largest value that was dropped, if any."""
-        found = self._multiplets(slice(self._count, self._count + 1))
-        return found[0] if found else None
-
-    @property
-    def next_dense_cost(self) -> float:
-        """The qdim of `next_multiplet`, or 0."""
-        return float(self._spectrum.qdims[self._count :][:1].sum())
+        return self.discarded[0] if self.discarded else None
 
     @property
     def undershoot(self) -> float | None:
@@ -285,36 +312,6 @@ class BondSelection:
         if self.max_bond is None:
             return None
         return max(0.0, self.max_bond - self.dense_dim)
-
-    @property
-    def scale(self) -> float:
-        """The factor that restores the norm if `renorm` was set, else 1."""
-        _, values, qdims, _, _, unseen = self._spectrum
-        if not (self._renorm and values[0]):
-            return 1.0
-        sizes = np.append(
-            np.sqrt(qdims) * (values / values[0]), unseen / values[0]
-        )
-        return float(vector_norm(sizes) / vector_norm(sizes[: self._count]))
-
-    def _multiplets(self, part: slice) -> tuple[Multiplet, ...]:
-        space, values, _, sectors, origins, _ = self._spectrum
-        starts = np.cumsum(space.degeneracies) - space.degeneracies
-        names = [space.labels.sectors[i] for i in sectors[part].tolist()]
-        indices = origins[part] - starts[sectors[part]]
-        return tuple(zip(values[part].tolist(), names, indices.tolist()))
-
-    def _contents(self) -> tuple[Any, ...]:
-        return self.bond, self.max_bond, self.scale, self.kept, self.discarded
-
-    def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, BondSelection)
-            and self._contents() == other._contents()
-        )
-
-    def __hash__(self) -> int:
-        return hash(self._contents())
 
     def __repr__(self) -> str:
         return (
@@ -349,8 +346,6 @@ def select(
         )
     origins = (-magnitudes).argsort(kind="stable")
     values = magnitudes[origins].astype(float, copy=False)
-    if values[0] == np.inf:
-        raise ValueError("the largest value overflows; scale the tensor down")
     size = len(space.degeneracies)
     sectors = np.arange(size).repeat(space.degeneracies)[origins]
     qdims = space.labels.qdims[sectors]
@@ -361,11 +356,15 @@ def select(
             f"{values[0]:.3g}, in a multiplet of dimension {qdims[0]:g}"
         )
     ranks = tuple(np.bincount(sectors[:count], minlength=size).tolist())
-    spectrum = Spectrum(space, values, qdims, sectors, origins, unseen)
-    bond = space_on(space.labels, ranks)
-    return BondSelection(
-        bond, request.max_bond, request.renorm, spectrum, count
-    ), ranks
+    cut = Cut(
+        space, values, qdims, sectors, origins, unseen, count, request.renorm
+    )
+    selection, bond = (
+        object.__new__(BondSelection),
+        space_on(space.labels, ranks),
+    )
+    vars(selection).update(bond=bond, max_bond=request.max_bond, _cut=cut)
+    return selection, ranks
 
 
 # %% [markdown]

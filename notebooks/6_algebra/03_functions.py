@@ -62,17 +62,17 @@ def solve_block(backend: Backend, a: Array, b: Array = None) -> tuple[Array]:
         if not x.size:
             return (x,)
         if b is None:
-            terms, total = (abs(a.T) * abs(x)).sum(), len(a)
+            terms, total = (abs(a.T) * abs(x)).sum(), 1.0
         else:
             share = abs(b) / xp.maximum(abs(b).max(), np.finfo(x.dtype).tiny)
             terms, total = (
                 (share * (abs(a) @ abs(x))).sum(),
-                (share * abs(b)).sum(),
+                (share * abs(b)).sum() / len(a) ** 0.5,
             )
         return (
             x
             * xp.where(
-                terms * np.finfo(x.dtype).eps <= total / 2, 1, np.nan
+                terms * np.finfo(x.dtype).eps <= total / 4, 1, np.nan
             ).astype(x.dtype),
         )
 
@@ -224,6 +224,8 @@ def function_of(
         result = wrap(structure, backend.power(data, packing, exponent))
     else:
         flat = backend.power(data, packing, exponent)
+        if exponent is None or exponent < 0:
+            flat = flat + 0 * backend.frozen(inv(wrap(structure, data)).buffer)
         if t._real:  # as for any real tensor, the result cannot turn complex
             sizes = [abs(x).max(initial=0) for x in (flat.imag, flat)]
             flat = backend.xp.where(sizes[0] <= 1e-4 * sizes[1], flat, np.nan)

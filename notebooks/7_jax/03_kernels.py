@@ -40,6 +40,7 @@ from tenet.dense.jax_stacks import (
     to_stacks,
 )
 from tenet.dense.packing import Array, Matrix, Packing
+from tenet.dense.powers import on_the_cut
 
 Driver = Callable[[Array], Any]
 
@@ -390,6 +391,7 @@ def eigensystem_jvp(primals: Any, tangents: Any) -> Any:
 
 def scalar_function(w: Array, noise: Array, exponent: float | None) -> Any:
     """The eigenvalues without negative noise, f of them, and f' of them."""
+    w = jnp.where(on_the_cut(w), w.real, w)
     zero = (abs(w) <= noise) & (w.real <= 0)
     safe = jnp.where(zero, 1, w)
     if exponent is None:

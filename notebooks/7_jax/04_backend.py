@@ -223,6 +223,7 @@ class JaxBackend:
     power = dispatched(jax_powers.power, 0)
     svd = dispatched(jax_spectral.svd, 0)
     qr = staticmethod(qr)
+    frozen: Any = staticmethod(jax.lax.stop_gradient)
     eigvals = staticmethod(jnp.linalg.eigvals)
 
     def is_traced(self, flat: Array) -> bool:
@@ -253,7 +254,7 @@ from tenet.structure.layout import Structure
 
 
 def flatten(t: SymmetricTensor) -> tuple[tuple[Array], tuple[Structure, bool]]:
-    return (t.buffer,), (t.structure, t._real)
+    return (t._data if t._real else t.buffer,), (t.structure, t._real)
 
 
 def unflatten(static: tuple[Structure, bool], leaves: Any) -> SymmetricTensor:

@@ -56,6 +56,9 @@ class Backend(Protocol):
     ) -> Array:
         """Principal powers, or logarithms if `exponent` is None."""
 
+    def frozen(self, flat: Array) -> Array:
+        """The same values, with no derivative."""
+
     def adjoint(self, flat: Array, packing: Packing) -> Array: ...
     def diagonal(self, values: Array, packing: Packing) -> Array: ...
     def eigvals(self, a: Array) -> Array: ...

@@ -107,10 +107,13 @@ def taylor(stack: Matrix) -> Matrix | None:
 
 
 def pade(a: Matrix) -> Matrix:
-    excess = max(0, exponent_of(a) - np.finfo(a.dtype).maxexp // 12)
-    result = scipy.linalg.expm(rescaled(a, -excess))
-    for _ in range(excess):
-        result = result @ result
+    double = a.astype(np.result_type(a, float))
+    result = scipy.linalg.expm(double)
+    if not np.isfinite(result).all():
+        excess = max(0, exponent_of(a) - 64)
+        result = scipy.linalg.expm(rescaled(double, -excess))
+        for _ in range(excess):
+            result = result @ result
     return np.asarray(result, a.dtype)
 
 

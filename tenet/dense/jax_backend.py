@@ -186,6 +186,7 @@ class JaxBackend:
     power = dispatched(jax_powers.power, 0)
     svd = dispatched(jax_spectral.svd, 0)
     qr = staticmethod(qr)
+    frozen: Any = staticmethod(jax.lax.stop_gradient)
     eigvals = staticmethod(jnp.linalg.eigvals)
 
     def is_traced(self, flat: Array) -> bool:

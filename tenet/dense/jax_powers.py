@@ -22,6 +22,7 @@ from tenet.dense.jax_stacks import (
     to_stacks,
 )
 from tenet.dense.packing import Array, Packing
+from tenet.dense.powers import on_the_cut
 
 
 @jax.custom_jvp
@@ -52,6 +53,7 @@ def eigensystem_jvp(primals: Any, tangents: Any) -> Any:
 
 def scalar_function(w: Array, noise: Array, exponent: float | None) -> Any:
     """The eigenvalues without negative noise, f of them, and f' of them."""
+    w = jnp.where(on_the_cut(w), w.real, w)
     zero = (abs(w) <= noise) & (w.real <= 0)
     safe = jnp.where(zero, 1, w)
     if exponent is None:

@@ -145,6 +145,7 @@ class NumpyBackend:
     xp: Any = np
 
     eigvals = staticmethod(drivers.eigvals)
+    frozen: Any = staticmethod(np.asarray)
     move = staticmethod(boxes.move)
     expm = staticmethod(exponential.expm)
     norm = staticmethod(vector_norm)

@@ -55,7 +55,11 @@ def as_scalar(value: Any, t: SymmetricTensor) -> tuple[Any, SymmetricTensor]:
         if value.ndim:
             raise TypeError(f"expected a scalar, not shape {value.shape}")
         if type(value) is not np.ndarray:
-            return value, t.to_backend("jax")
+            t, real = t.to_backend("jax"), value.dtype.kind != "c"
+            precision = t.dtype.char
+            return value.astype(
+                precision.lower() if real else precision.upper()
+            ), t
     return (complex if np.iscomplexobj(value) else float)(value), t
 
 
@@ -66,14 +70,16 @@ def keeps_real(t: SymmetricTensor, scalar: Any) -> bool:
 def multiply(t: SymmetricTensor, factor: Any) -> SymmetricTensor:
     if type(factor) is not float:
         factor, t = as_scalar(factor, t)
-    return with_stored(t, stored(t) * factor, keeps_real(t, factor))
+    values = t.buffer if t._real else stored(t)
+    return with_stored(t, values * factor, keeps_real(t, factor))
 
 
 def divide(t: SymmetricTensor, divisor: Any) -> SymmetricTensor:
     divisor, t = as_scalar(divisor, t)
     if isinstance(divisor, numbers.Complex) and divisor == 0:
         raise ZeroDivisionError("division of a tensor by zero")
-    return with_stored(t, stored(t) / divisor, keeps_real(t, divisor))
+    values = t.buffer if t._real else stored(t)
+    return with_stored(t, values / divisor, keeps_real(t, divisor))
 
 
 def weighted(structure: Structure, data: Array, power: float) -> Array:

@@ -37,6 +37,7 @@ def to_matrices(t: SymmetricTensor) -> dict[Sector, Array]:
     """
     check_tensor(t)
     structure = t.structure
+    backend_of(t.data)  # refuses a batch
     return dict(zip(structure.labels.sectors, structure.packing.split(t.data)))
 
 
@@ -147,6 +148,7 @@ def to_blocks(
     """
     check_tensor(t)
     data, places = t.data, block_positions(t.structure)
+    backend_of(data)  # refuses a batch
     return {trees: data[where] for trees, where in places.items()}
 
 

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 from tenet.arguments import as_axes, as_integer, as_pair
 from tenet.ops.arithmetic import inner
-from tenet.ops.composition import compose
+from tenet.ops.composition import adjoint, compose
 from tenet.ops.construct import identity
 from tenet.ops.moves import follow, twist
-from tenet.structure.layout import Structure, check_square
+from tenet.structure.layout import Structure, check_square, structure_of
 from tenet.structure.legs import IN, OUT, Leg, Side
 from tenet.structure.routes import ring_of, route_of
-from tenet.tensor import SymmetricTensor, check_tensor
+from tenet.tensor import SymmetricTensor, check_tensor, wrap
 
 Axes: TypeAlias = tuple[int, ...]
 
@@ -55,6 +55,16 @@ class Pairing(NamedTuple):
 
 @functools.lru_cache(maxsize=1024)
 def pairing(a: Structure, b: Structure, mine: Axes, theirs: Axes) -> Pairing:
+    twisted = tuple(
+        x for x in mine if a.provider.symmetric and a.legs[x].leaves
+    )
+    if len(mine) == len(a.legs) == len(b.legs):  # a trace: `a` need not move
+        ins, outs = (
+            tuple(theirs[mine.index(x)] for x in side)
+            for side in (a.in_axes, a.out_axes)
+        )
+        first = (*as_sides(a.out_axes, a.in_axes), None, twisted)
+        return Pairing(False, first, (*as_sides(ins, outs), None), ())
     if mine and (sorted(mine), sorted(theirs)) == (
         [*a.out_axes],
         [*b.in_axes],
@@ -74,9 +84,6 @@ def pairing(a: Structure, b: Structure, mine: Axes, theirs: Axes) -> Pairing:
     joined_a = tuple(mine[theirs.index(x)] for x in joined_b)
     if not mine:  # side by side, the tensors face each other
         free_a = a.in_axes[::-1] + a.out_axes
-    twisted = tuple(
-        x for x in mine if a.provider.symmetric and a.legs[x].leaves
-    )
     return Pairing(
         False,
         (*as_sides(free_a, joined_a), None, twisted),
@@ -96,7 +103,9 @@ def join(
         a, b = b, a
     a = follow(a, route_of(a.structure, *first))
     b = follow(b, route_of(b.structure, *second))
-    return compose(a, b), free
+    if free:
+        return compose(a, b), free
+    return wrap(structure_of(a.provider, ()), inner(adjoint(a), b)[None]), free
 
 
 def arranged(

@@ -159,7 +159,7 @@ def einsum(
         names = tuple("".join(map(str, x)) for _, x in operands)
         shapes = tuple(tuple(map(size_of, t.legs)) for t, _ in operands)
         strategy = (
-            tuple(map(tuple, optimize))
+            tuple(tuple(x) for x in optimize if x != "einsum_path")
             if isinstance(optimize, list)
             else optimize
         )

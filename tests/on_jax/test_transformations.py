@@ -241,3 +241,31 @@ def test_a_batch_across_two_processes():
         for process in processes:
             process.kill()
     assert all("agrees with NumPy" in output for output in outputs)
+
+
+def test_the_real_factor_of_a_complex_tensor():
+    t = with_spectrum(U1, SPECTRA["generic"], complex).to_backend("jax")
+    u, s, vh = linalg.svd_truncated(t, max_bond=6)
+    bond = s.legs[0].space
+    jax.lax.fori_loop(
+        0, 2, lambda _, s: linalg.svd(t * tenet.norm(s), bond=bond)[1], s
+    )
+    assert tenet.trace(linalg.expm(s, alpha=-1.0)).dtype == float
+    # A gradient with respect to it is real through and through.
+    g = jax.grad(lambda s: probe(u @ s @ vh))(s)
+    assert np.isclose(tenet.norm(g), np.linalg.norm(g.to_dense()))
+    assert np.allclose(
+        (u @ (s - g)).to_dense(), u.to_dense() @ (s - g).to_dense()
+    )
+
+
+def test_types_inside_jit():
+    t = matrix_map({0: [[1, 2], [3, 4]]}).astype(np.float32).to_backend("jax")
+    assert jax.jit(lambda x: x * t.astype(complex))(1.0).dtype == complex
+    assert (
+        jax.jit(lambda x: linalg.expm(x * t, alpha=x))(0.1).dtype == np.float32
+    )
+    singular = matrix_map({0: [[1, 3], [3, 9]]})
+    assert np.isnan(
+        jax.jit(lambda t: linalg.matrix_power(t, -0.5))(singular).data
+    ).all()

@@ -41,6 +41,8 @@ def function_of(
         result = wrap(structure, backend.power(data, packing, exponent))
     else:
         flat = backend.power(data, packing, exponent)
+        if exponent is None or exponent < 0:
+            flat = flat + 0 * backend.frozen(inv(wrap(structure, data)).buffer)
         if t._real:  # as for any real tensor, the result cannot turn complex
             sizes = [abs(x).max(initial=0) for x in (flat.imag, flat)]
             flat = backend.xp.where(sizes[0] <= 1e-4 * sizes[1], flat, np.nan)

@@ -36,7 +36,7 @@ def lower_hermitian(
             raise ValueError(
                 f"{name} needs a Hermitian map, but the anti-Hermitian part "
                 f"is {error / size:.2g} of the norm; use `eig` for a general "
-                "map, or check=False for the Hermitian part"
+                "map, or take the Hermitian part, as eigh(check=False) does"
             )
     return backend, structure, 0.5 * data + 0.5 * mirror
 

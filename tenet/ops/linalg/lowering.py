@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from tenet.arguments import as_pair
 from tenet.dense.backend import Backend, Ranks, backend_of
-from tenet.dense.magnitude import all_finite
+from tenet.dense.magnitude import all_finite, sum_of_squares, vector_norm
 from tenet.dense.packing import Array
 from tenet.ops.moves import repartition
 from tenet.structure.layout import Structure, positions, structure_of
@@ -44,7 +45,14 @@ def lower(t: SymmetricTensor, axes: Axes) -> tuple[Backend, Structure, Array]:
     data = t.buffer
     backend = backend_of(data)
     if not backend.is_traced(data):
-        check_finite(t.structure, data)
+        host = np.asarray(data)
+        if not math.isfinite(sum_of_squares(host)):
+            check_finite(t.structure, host)
+            if vector_norm(host / 2**20) > np.finfo(host.dtype).max / 2**22:
+                raise ValueError(
+                    f"the norm is too near the largest {host.dtype}; "
+                    "scale the tensor down"
+                )
     if axes is not None:
         t = repartition(t, *as_pair(axes, "(left, right)"))
         data = t.buffer

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias, cast
+from typing import TypeAlias, cast
 
 import numpy as np
 
@@ -53,7 +53,9 @@ def like(t: SymmetricTensor, factors: Factors, fix_phases: bool) -> Factors:
     factors = gauged(factors, fix_phases)
     if (name := t.backend) == "numpy":
         return factors
-    return cast("Factors", tuple(x.to_backend(name) for x in factors))
+    first, middle, *rest = (x.to_backend(name) for x in factors)
+    middle = wrap_diagonal(middle.structure, middle.buffer, first.buffer)
+    return cast("Factors", (first, middle, *rest))
 
 
 def decide(
@@ -95,8 +97,8 @@ def factorize(
     method: str,
     seed: Seed,
 ) -> tuple[list[Staged], BondSelection, Ranks]:
-    plain_sums = request.cutoff is not None and request.cutoff_mode[-1] == "1"
-    if is_randomized(method) and data.size and not plain_sums:
+    by_weight = request.cutoff is None or request.cutoff_mode[-1] == "2"
+    if is_randomized(method) and data.size and by_weight:
         return sketched(structure, data, request, seed)
     blocks = svd_stages(data, structure.packing)
     return blocks, *decide(structure, [s for s, _ in blocks], request)
@@ -156,7 +158,8 @@ def svd_truncated(
         Do not cut between values that agree to this relative tolerance, if
         that can be avoided within the bounds.
     fix_phases, method, seed
-        As in `svd`.
+        As in `svd`. With a `cutoff`, "randomized" saves time only in the
+        modes "sum2" and "rsum2".
 
     Raises
     ------
@@ -209,16 +212,23 @@ def svd_with_selection(
     t: SymmetricTensor,
     axes: Axes = None,
     *,
+    max_bond: int | None = None,
+    cutoff: float | None = None,
+    cutoff_mode: str = "rsum2",
+    renorm: bool = False,
+    min_bond: int | None = None,
+    degeneracy_tol: float | None = None,
     fix_phases: bool = False,
     method: str = "exact",
     seed: Seed = 0,
-    **bounds: Any,
 ) -> tuple[SymmetricTensor, SymmetricTensor, SymmetricTensor, BondSelection]:
     """``U, S, Vh, selection`` from one factorization.
 
     It takes the arguments of `svd_truncated`.
     """
-    request = as_request(**bounds)
+    request = as_request(
+        max_bond, cutoff, cutoff_mode, renorm, min_bond, degeneracy_tol
+    )
     _, structure, data = lower(on_host(t, "svd_with_selection"), axes)
     found = factorize(structure, data, request, method, seed)
     return *like(t, assemble(structure, data, *found), fix_phases), found[1]
