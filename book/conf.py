@@ -65,5 +65,12 @@ def link_to_chapter(
         lines += ["", f"Developed in :doc:`/chapters/{chapter}`.", ""]
 
 
+def is_bare_field(app: Any, what: str, name: str, obj: Any, *_: Any) -> Any:
+    return (
+        str(getattr(obj, "__doc__", "")).startswith("Alias for field") or None
+    )
+
+
 def setup(app: Any) -> None:
+    app.connect("autodoc-skip-member", is_bare_field)
     app.connect("autodoc-process-docstring", link_to_chapter, priority=600)

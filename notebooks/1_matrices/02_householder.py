@@ -27,7 +27,7 @@
 # that $x_0 - \beta$ adds two numbers and cancels nothing. For complex $x$ the
 # sign becomes the phase $x_0 / |x_0|$.
 
-# %% tags=["export"] module="tenet.dense.householder"
+# %% tags=["export", "hide-input"] module="tenet.dense.householder"
 """QR decomposition by Householder reflections."""
 
 from typing import Any, Literal
@@ -45,6 +45,7 @@ from tenet.dense.columns import (
 )
 
 
+# %% tags=["export"]
 def phase(z: Array) -> Any:
     """``z / abs(z)`` for the first entry of `z`, or 1 if that is zero."""
     first = balanced(z[:1])[0][0]

@@ -137,7 +137,7 @@ assert abs(running / exact - 1) > 1e-3
 # `ctypes` can call that directly. It is loaded on first use, so on a machine
 # without a compiler the rest of tenet still works.
 
-# %% tags=["export"] module="tenet.tiny.library"
+# %% tags=["export", "hide-input"] module="tenet.tiny.library"
 """Load the C kernels, hand them arrays, and raise their errors."""
 
 import ctypes
@@ -152,6 +152,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tenet.dense.householder import columns_of_q
 
+# %% tags=["export"]
 Floats = NDArray[np.float32]
 
 

@@ -10,7 +10,7 @@
 # one leaf, and a block is still available as a view. The record of the
 # shapes is a *packing*.
 
-# %% tags=["export"] module="tenet.dense.packing"
+# %% tags=["export", "hide-input"] module="tenet.dense.packing"
 """Matrices laid end to end in one flat buffer."""
 
 from __future__ import annotations
@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 
 from tenet.cache import lazy
 
+# %% tags=["export"]
 Array: TypeAlias = Any  # NumPy's or JAX's
 Matrix: TypeAlias = NDArray[Any]
 Indices: TypeAlias = NDArray[np.intp]

@@ -18,7 +18,7 @@
 # is shared by the whole process, so the first caller in saves it and the
 # last one out restores it.
 
-# %% tags=["export"] module="tenet.dense.threads"
+# %% tags=["export", "hide-input"] module="tenet.dense.threads"
 """Run independent kernels on several cores."""
 
 from __future__ import annotations
@@ -35,6 +35,7 @@ import numpy as np
 import scipy.linalg
 from threadpoolctl import ThreadpoolController
 
+# %% tags=["export"]
 Result = TypeVar("Result")
 
 
@@ -112,6 +113,7 @@ def start_afresh() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=start_afresh)
+
 
 # %% [markdown]
 # ## Largest first

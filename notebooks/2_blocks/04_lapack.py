@@ -19,7 +19,7 @@
 # Fortran takes all arguments by reference, and ends with `info`: negative
 # for a bad argument (our fault), positive when the mathematics failed.
 
-# %% tags=["export"] module="tenet.dense.lapack"
+# %% tags=["export", "hide-input"] module="tenet.dense.lapack"
 """LAPACK's routines, called without holding Python's lock."""
 
 from __future__ import annotations
@@ -34,6 +34,7 @@ from scipy.linalg import cython_lapack
 
 from tenet.dense.packing import Matrix
 
+# %% tags=["export"]
 PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
 COMPLEX_NAMES = {"sy": "he", "or": "un"}
 LARGEST_INDEX = 2**31 - 1

@@ -24,7 +24,7 @@
 # No copy is needed to mend that. If $A^T = XSY$ then $A = Y^TSX^T$, and
 # reading LAPACK's outputs by rows transposes them back.
 
-# %% tags=["export"] module="tenet.dense.singular"
+# %% tags=["export", "hide-input"] module="tenet.dense.singular"
 """The SVD of one NumPy matrix, which is finite and is never written to."""
 
 from __future__ import annotations
@@ -47,6 +47,7 @@ from tenet.dense.lapack import call, checked_size, scratch, wrapped
 from tenet.dense.magnitude import exponent_of, rescaled, sum_of_squares
 from tenet.dense.packing import Matrix
 
+# %% tags=["export"]
 # The values, and a function from a rank to that many vectors of each side.
 Staged: TypeAlias = tuple[Matrix, Callable[[int], tuple[Matrix, Matrix]]]
 
@@ -278,3 +279,23 @@ for name, found in ("eigh of AA†", textbook), ("LAPACK", lapack), ("tenet", s)
 ax.set(xlabel="singular value", ylabel="its error")
 ax.legend()
 plt.show()
+
+# %% [markdown]
+# ## Exercises
+#
+# 1. Does a square Gaussian matrix count as flat? How many of its values does
+#    the shortcut trust?
+
+# %% tags=["hide-cell"]
+gaussian = rng.normal(size=(200, 200))
+s = svd(gaussian)[1]
+assert looks_flat(gaussian, s @ s)
+assert 0.75 < np.mean(s > s[0] / TRUSTED) < 0.85  # by the quarter-circle law
+
+# %% [markdown]
+# 2. Force the shortcut on a steep spectrum. Is it wrong, or only slow?
+
+# %% tags=["hide-cell"]
+# Only slow: it finds three values, and hands the other 97 to a real SVD.
+steep = 0.5 ** np.arange(100)
+assert abs(by_gram(x * steep @ y)[0] - steep).max() < 1e-14

@@ -5,7 +5,7 @@
 # stands is a famous way to get a wrong answer: for $e^{-30}$ the terms grow
 # to $10^{12}$ before they cancel to $10^{-13}$.
 
-# %% tags=["export"] module="tenet.dense.exponential"
+# %% tags=["export", "hide-input"] module="tenet.dense.exponential"
 """The exponential of NumPy matrices, by scaling and squaring."""
 
 from __future__ import annotations
@@ -367,3 +367,19 @@ roots = packing.split(power(np.append(rho, triangle), packing, 0.5))
 assert np.linalg.eigvalsh(rho)[0] < 0 and roots[0].dtype == float
 assert np.allclose(roots[0] @ roots[0], rho)
 assert np.allclose(roots[1], [[2, 1], [0, 3]])
+
+# %% [markdown]
+# ## Exercises
+#
+# 1. Check that $\det e^A = e^{\operatorname{tr}A}$.
+
+# %% tags=["hide-cell"]
+a = rng.normal(size=(5, 5))
+assert np.isclose(np.linalg.det(expm_stack(a[None])[0]), np.exp(a.trace()))
+
+# %% [markdown]
+# 2. Find a matrix with no square root at all.
+
+# %% tags=["hide-cell"]
+# A root of this one would have zero eigenvalues, and so would square to zero.
+assert np.isnan(by_schur(np.array([[0.0, 1], [0, 0]]), 0.5)).all()

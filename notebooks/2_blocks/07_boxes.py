@@ -10,7 +10,7 @@
 # lies at $\text{offset} + \sum_k i_k\,\text{stride}_k$. Transposing a box
 # is then nothing but giving it other strides at the destination.
 
-# %% tags=["export"] module="tenet.dense.boxes"
+# %% tags=["export", "hide-input"] module="tenet.dense.boxes"
 """Linear maps that copy and mix strided boxes between flat buffers."""
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ from tenet.dense.packing import Indices, Matrix, ragged
 from tenet.dense.threads import run_each
 
 
+# %% tags=["export"]
 class Boxes(NamedTuple):
     """Boxes in a buffer of `size` entries, one per row of each table."""
 

@@ -10,7 +10,7 @@
 # in batches. The SVD and `eigh` have methods of their own, because they can
 # be cut short to given ranks.
 
-# %% tags=["export"] module="tenet.dense.backend"
+# %% tags=["export", "hide-input"] module="tenet.dense.backend"
 """What the rest of tenet asks of an array library."""
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ from tenet.arguments import as_choice
 from tenet.dense.boxes import Plan
 from tenet.dense.packing import Array, Packing
 
+# %% tags=["export"]
 Kernel: TypeAlias = Callable[..., tuple[Array, ...]]
 Ranks: TypeAlias = tuple[int, ...]
 

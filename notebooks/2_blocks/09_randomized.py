@@ -13,7 +13,7 @@
 # and only the small matrix $Q^\dagger A$ needs an SVD. We call the outcome a
 # *sketch*. Its residual $E$ is computed, not estimated.
 
-# %% tags=["export"] module="tenet.dense.randomized"
+# %% tags=["export", "hide-input"] module="tenet.dense.randomized"
 """Leading singular values from random sketches, refined until accurate."""
 
 from __future__ import annotations
@@ -30,6 +30,7 @@ from tenet.dense.packing import Matrix, Packing
 from tenet.dense.threads import run_each
 
 
+# %% tags=["export"]
 class Sketch(NamedTuple):
     """``a = u @ diag(s) @ vh + e``, with ``u† e = 0``.
 
@@ -165,3 +166,21 @@ fig, ax = plt.subplots(figsize=(6, 2.6), layout="constrained")
 ax.semilogx(rates, widths, "o-")
 ax.set(xlabel="decay rate of the spectrum", ylabel="final width", ylim=0)
 plt.show()
+
+# %% [markdown]
+# ## Exercises
+#
+# 1. What is the residual of a sketch that is wider than the matrix's rank?
+
+# %% tags=["hide-cell"]
+low, noise = x[:, :5] @ y[:5], rng.normal(size=(300, 40))
+assert (
+    sketch(low, 10, low[:0], noise).residual < 1e-13
+)  # rounding: it is exact
+
+# %% [markdown]
+# 2. Can a sketch overestimate a singular value?
+
+# %% tags=["hide-cell"]
+# No: it is the SVD of a projection, which can only shorten vectors.
+assert (sketch(a, 10, a[:0], noise).s < values[:10]).all()

@@ -6,7 +6,7 @@
 # the basis of total spin, a singlet and a triplet, it is diagonal, and the
 # three triplet entries are equal:
 
-# %% tags=["export"] module="tenet.symmetry.protocol"
+# %% tags=["export", "hide-input"] module="tenet.symmetry.protocol"
 """What tenet needs to know about a symmetry."""
 
 from __future__ import annotations

@@ -10,7 +10,7 @@
 # We write the checks first, and hold every symmetry in the following
 # chapters to them.
 
-# %% tags=["export"] module="tenet.symmetry.axioms"
+# %% tags=["export", "hide-input"] module="tenet.symmetry.axioms"
 """Check that a symmetry's symbols are consistent."""
 
 from __future__ import annotations
@@ -33,6 +33,7 @@ from tenet.symmetry.protocol import (
 )
 
 
+# %% tags=["export"]
 @functools.lru_cache(maxsize=4096)
 def f_tensor(symmetry: Symmetry, *sectors: Sector) -> Matrix:
     """F with its four vertex axes; empty where fusion forbids it."""

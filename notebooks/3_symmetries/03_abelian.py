@@ -7,7 +7,7 @@
 # An entry of a tensor may be non-zero only if the charge flowing in equals
 # the charge flowing out.
 
-# %% tags=["export"] module="tenet.symmetry.abelian"
+# %% tags=["export", "hide-input"] module="tenet.symmetry.abelian"
 """Symmetries whose sectors are charges that add."""
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ from tenet.dense.packing import Matrix
 from tenet.symmetry.protocol import Sector, Symmetry
 
 
+# %% tags=["export"]
 class Abelian(Symmetry):
     """A subclass supplies `unit`, `dual`, `fuse`, and `is_odd` if need be."""
 

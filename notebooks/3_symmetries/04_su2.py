@@ -11,7 +11,7 @@
 # by many orders of magnitude. Python's integers have no such problem, so we
 # sum exactly and round once, at the very end.
 
-# %% tags=["export"] module="tenet.symmetry.su2"
+# %% tags=["export", "hide-input"] module="tenet.symmetry.su2"
 """SU(2), with coefficients from exact integer arithmetic."""
 
 from __future__ import annotations
@@ -28,6 +28,7 @@ from tenet.cache import cache_bytes
 from tenet.dense.packing import Matrix
 from tenet.symmetry.protocol import Sector, Symmetry
 
+# %% tags=["export"]
 comb = functools.lru_cache(maxsize=2**16)(math.comb)
 
 

@@ -10,7 +10,7 @@
 # A small model is just a few tables. Its sectors are numbered from the
 # unit, each is its own dual, and any symbol not listed is 1.
 
-# %% tags=["export"] module="tenet.symmetry.anyons"
+# %% tags=["export", "hide-input"] module="tenet.symmetry.anyons"
 """Fibonacci and Ising anyons."""
 
 from __future__ import annotations
@@ -23,6 +23,7 @@ from typing import Any, ClassVar
 from tenet.symmetry.protocol import Sector, Symmetry
 
 
+# %% tags=["export"]
 class TabulatedAnyons(Symmetry):
     """Self-dual anyons without multiplicities, given by tables."""
 

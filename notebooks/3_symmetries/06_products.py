@@ -7,7 +7,7 @@
 # acts on each component, dimensions multiply, and every symbol is the
 # Kronecker product of the factors' symbols.
 
-# %% tags=["export"] module="tenet.symmetry.product"
+# %% tags=["export", "hide-input"] module="tenet.symmetry.product"
 """The product of any number of symmetries."""
 
 from __future__ import annotations
@@ -25,6 +25,7 @@ from tenet.dense.packing import Matrix
 from tenet.symmetry.protocol import Sector, Symmetry
 
 
+# %% tags=["export"]
 @dataclass(frozen=True, order=True)
 class ProductSector:
     """One sector of each factor, in order."""

@@ -32,7 +32,7 @@
 #
 # We list the patterns in descending order, read row by row from the top.
 
-# %% tags=["export"] module="tenet.symmetry.patterns"
+# %% tags=["export", "hide-input"] module="tenet.symmetry.patterns"
 """The irreps of SU(N) in the Gelfand-Tsetlin basis."""
 
 from __future__ import annotations
@@ -55,6 +55,7 @@ from tenet.cache import cache_bytes
 from tenet.dense.packing import Indices, Matrix, ragged
 from tenet.symmetry.protocol import Sector, Symmetry
 
+# %% tags=["export"]
 Dynkin: TypeAlias = tuple[int, ...]
 
 

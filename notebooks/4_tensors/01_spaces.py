@@ -13,7 +13,7 @@
 # expensive bookkeeping depends on the sectors alone, so we give them an
 # object of their own that caches can recognise at a glance.
 
-# %% tags=["export"] module="tenet.structure.spaces"
+# %% tags=["export", "hide-input"] module="tenet.structure.spaces"
 """Graded spaces: sectors with degeneracies."""
 
 from __future__ import annotations
@@ -34,6 +34,7 @@ from tenet.dense.packing import Matrix
 from tenet.symmetry.protocol import Sector, Symmetry
 
 
+# %% tags=["export"]
 class SectorList:
     """Distinct sectors in ascending order, hashed only once."""
 

@@ -27,7 +27,7 @@
 # Two helpers do all the work on such tables. The first finds equal rows, by
 # reading each row as the digits of one integer.
 
-# %% tags=["export"] module="tenet.structure.tables"
+# %% tags=["export", "hide-input"] module="tenet.structure.tables"
 """Tables of small integers, with one row per basis state."""
 
 from __future__ import annotations
@@ -47,6 +47,7 @@ from tenet.structure.spaces import SectorList, sector_list
 from tenet.symmetry.protocol import Sector, Symmetry
 
 
+# %% tags=["export"]
 class Numbering(dict[Sector, int]):
     """Numbers for sectors in order of first sight; `names` inverts it."""
 

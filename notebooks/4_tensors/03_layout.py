@@ -29,7 +29,7 @@
 # A tree takes as many rows as the product of its legs' degeneracies. This
 # is the only place where degeneracies enter, and it is a few NumPy calls.
 
-# %% tags=["export"] module="tenet.structure.layout"
+# %% tags=["export", "hide-input"] module="tenet.structure.layout"
 """The layout of a tensor's coupled-sector matrices."""
 
 from __future__ import annotations
@@ -50,6 +50,7 @@ from tenet.structure.spaces import GradedSpace, SectorList, sublist
 from tenet.structure.trees import Forest, forest_of
 from tenet.symmetry.protocol import Symmetry
 
+# %% tags=["export"]
 Factors: TypeAlias = tuple[tuple[GradedSpace, bool], ...]  # space, dual
 
 
@@ -117,6 +118,7 @@ def positions(wanted: SectorList, among: SectorList) -> list[int]:
 
 
 fused_of = cache_bytes(2**25)(Fused)
+
 
 # %% [markdown]
 # ## Two sides

@@ -13,7 +13,7 @@
 # The class is also the index of the library: most of its methods are one
 # line that calls a function from a later chapter.
 
-# %% tags=["export"] module="tenet.tensor"
+# %% tags=["export", "hide-input"] module="tenet.tensor"
 """A structure and its data."""
 
 from __future__ import annotations
@@ -35,6 +35,7 @@ from tenet.structure.legs import IN, OUT, Leg, Side
 from tenet.structure.spaces import GradedSpace
 from tenet.symmetry.protocol import Symmetry
 
+# %% tags=["export"]
 freeze: Any = np.ndarray.setflags  # `write` by position is thrice as quick
 
 

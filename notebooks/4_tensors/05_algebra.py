@@ -5,7 +5,7 @@
 # share a layout. Sums and multiples are therefore single operations on the
 # buffer.
 
-# %% tags=["export"] module="tenet.ops.arithmetic"
+# %% tags=["export", "hide-input"] module="tenet.ops.arithmetic"
 """Sums, multiples, norms and inner products."""
 
 from __future__ import annotations
@@ -33,6 +33,7 @@ from tenet.tensor import (
 )
 
 
+# %% tags=["export"]
 def same_map(a: Structure, b: Structure) -> bool:
     """Equal but for the way in which the two sides interleave."""
     return a is b or (a.codomain, a.domain) == (b.codomain, b.domain)

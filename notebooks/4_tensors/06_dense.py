@@ -13,7 +13,7 @@
 # equal to it. The change of basis is the singlet of $a\otimes\bar a$, read as
 # a matrix; for spin one half, $\begin{pmatrix}0&1\\-1&0\end{pmatrix}$.
 
-# %% tags=["export"] module="tenet.structure.expansion"
+# %% tags=["export", "hide-input"] module="tenet.structure.expansion"
 """The plan that expands blocks into a dense array."""
 
 from __future__ import annotations
@@ -42,6 +42,7 @@ from tenet.symmetry.protocol import Sector
 from tenet.tensor import SymmetricTensor, as_array, check_tensor, wrap
 
 
+# %% tags=["export"]
 def isometry_of(forest: Forest, index: int) -> Matrix:
     """One tree as an array: an axis per leg, then the coupled sector."""
     provider, tree = forest.provider, forest.trees[index]

@@ -28,7 +28,7 @@
 # A path is a row of integers, `line, sector, vertex, line, sector, vertex,
 # ..., line`, where a sector is the one that flows *out* along its leg.
 
-# %% tags=["export"] module="tenet.structure.recoupling"
+# %% tags=["export", "hide-input"] module="tenet.structure.recoupling"
 """Changes of basis between fusion trees: bends, swaps and rotations."""
 
 from __future__ import annotations
@@ -57,6 +57,7 @@ from tenet.symmetry.protocol import (
     r_matrix,
 )
 
+# %% tags=["export"]
 # A stretch of path in, and its replacements with their coefficients out.
 Outcomes: TypeAlias = Iterator[tuple[tuple[Any, ...], Any]]
 

@@ -21,7 +21,7 @@
 # Pairing it with the boxes of the two layouts gives a *route*, which is
 # cheap to make for each new set of degeneracies.
 
-# %% tags=["export"] module="tenet.structure.routes"
+# %% tags=["export", "hide-input"] module="tenet.structure.routes"
 """From a rearrangement of legs to a plan for the buffer."""
 
 from __future__ import annotations
@@ -45,6 +45,7 @@ from tenet.structure.spaces import SectorList
 from tenet.symmetry.protocol import twist_of
 from tenet.tensor import SymmetricTensor, check_tensor, derived, wrap
 
+# %% tags=["export"]
 # Levels by axis, or "planar", or None for whatever the symmetry allows.
 Crossings: TypeAlias = tuple[int, ...] | Literal["planar"] | None
 

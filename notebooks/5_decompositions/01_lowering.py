@@ -27,7 +27,7 @@
 # numbers, though. Given a NaN, LAPACK may return garbage or never return,
 # and one pass over the buffer is nothing beside a factorization.
 
-# %% tags=["export"] module="tenet.ops.linalg.lowering"
+# %% tags=["export", "hide-input"] module="tenet.ops.linalg.lowering"
 """What all decompositions share: the matrices, and the factors' legs."""
 
 from __future__ import annotations
@@ -49,6 +49,7 @@ from tenet.structure.legs import IN, OUT, Leg
 from tenet.structure.spaces import GradedSpace
 from tenet.tensor import SymmetricTensor, check_tensor
 
+# %% tags=["export"]
 Axes: TypeAlias = tuple[Sequence[int], Sequence[int]] | None
 
 

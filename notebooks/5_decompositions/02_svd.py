@@ -14,7 +14,7 @@
 # factors are symmetric tensors again. A dense SVD would not promise that:
 # within a degenerate multiplet it returns any basis it likes.
 
-# %% tags=["export"] module="tenet.ops.linalg.singular"
+# %% tags=["export", "hide-input"] module="tenet.ops.linalg.singular"
 """The singular value decomposition, on a bond that is fixed in advance."""
 
 from __future__ import annotations
@@ -30,6 +30,7 @@ from tenet.structure.spaces import GradedSpace
 from tenet.tensor import SymmetricTensor, wrap, wrap_diagonal
 
 
+# %% tags=["export"]
 def is_randomized(method: str) -> bool:
     return as_choice(method, "method", ("exact", "randomized")) != "exact"
 

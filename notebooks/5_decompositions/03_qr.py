@@ -8,7 +8,7 @@
 # The blocks go to LAPACK unless you ask for one of the kernels from
 # [the first part](../1_matrices/01_gram_schmidt.py).
 
-# %% tags=["export"] module="tenet.ops.linalg.triangular"
+# %% tags=["export", "hide-input"] module="tenet.ops.linalg.triangular"
 """QR and LQ."""
 
 from __future__ import annotations
@@ -28,6 +28,7 @@ from tenet.structure.layout import Structure
 from tenet.structure.spaces import space_on
 from tenet.tensor import SymmetricTensor, wrap
 
+# %% tags=["export"]
 METHODS: dict[str, Any] = {
     "lapack": None,
     "mgs": dense.mgs,

@@ -16,7 +16,7 @@
 # refuse if it is far above rounding. The yardstick is the whole tensor: a
 # block that is pure rounding noise must not raise the alarm.
 
-# %% tags=["export"] module="tenet.ops.linalg.hermitian"
+# %% tags=["export", "hide-input"] module="tenet.ops.linalg.hermitian"
 """The eigendecomposition of a Hermitian map."""
 
 from __future__ import annotations
@@ -33,6 +33,7 @@ from tenet.structure.layout import Structure, check_square
 from tenet.structure.spaces import GradedSpace
 from tenet.tensor import SymmetricTensor, wrap, wrap_diagonal
 
+# %% tags=["export"]
 # The anti-Hermitian share of the norm that is put down to rounding.
 ROUNDING = {"d": 1e-7, "f": 1e-3}
 

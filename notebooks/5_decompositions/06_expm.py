@@ -8,7 +8,7 @@
 # One could diagonalise and exponentiate the eigenvalues. But that is right
 # only for normal maps, while the series is right for all, and faster.
 
-# %% tags=["export"] module="tenet.ops.linalg.exponential"
+# %% tags=["export", "hide-input"] module="tenet.ops.linalg.exponential"
 """The exponential of a square map."""
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ from tenet.structure.layout import check_square, in_map_order
 from tenet.tensor import SymmetricTensor, check_tensor, derived
 
 
+# %% tags=["export"]
 def expm(
     t: SymmetricTensor, axes: Axes = None, *, alpha: Any = 1.0
 ) -> SymmetricTensor:

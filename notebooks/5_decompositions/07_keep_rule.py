@@ -34,7 +34,7 @@
 # Neither ever exceeds `max_bond`. If there is no clean cut further up that
 # leaves enough, we look further down, and failing that cut through the group.
 
-# %% tags=["export"] module="tenet.ops.linalg.keep_rule"
+# %% tags=["export", "hide-input"] module="tenet.ops.linalg.keep_rule"
 """The one rule that decides which values survive a truncation."""
 
 from __future__ import annotations
@@ -52,6 +52,7 @@ from tenet.dense.packing import Indices, Matrix
 from tenet.structure.spaces import GradedSpace, space_on
 from tenet.symmetry.protocol import Sector
 
+# %% tags=["export"]
 MODES = ("abs", "rel", "sum2", "rsum2", "sum1", "rsum1")
 
 

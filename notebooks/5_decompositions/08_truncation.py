@@ -9,7 +9,7 @@
 # the decision and its use are available apart: `select_bond` decides, outside
 # any trace, and `svd(t, bond=...)` applies the decision, anywhere.
 
-# %% tags=["export"] module="tenet.ops.linalg.truncation"
+# %% tags=["export", "hide-input"] module="tenet.ops.linalg.truncation"
 """Decompositions whose bond is chosen from the values."""
 
 from __future__ import annotations
@@ -40,6 +40,7 @@ from tenet.structure.layout import Structure
 from tenet.structure.spaces import GradedSpace, space_on
 from tenet.tensor import SymmetricTensor, check_tensor, wrap, wrap_diagonal
 
+# %% tags=["export"]
 Seed: TypeAlias = int | np.random.Generator
 
 

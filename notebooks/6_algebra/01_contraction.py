@@ -33,7 +33,7 @@
 # It avoids all work if the tensors already fit, and it never crosses legs
 # needlessly, so that planar networks of anyons just work.
 
-# %% tags=["export"] module="tenet.ops.contraction"
+# %% tags=["export", "hide-input"] module="tenet.ops.contraction"
 """Contraction of two tensors, and traces."""
 
 from __future__ import annotations
@@ -60,6 +60,7 @@ from tenet.structure.legs import IN, OUT, Leg, Side
 from tenet.structure.routes import ring_of, route_of
 from tenet.tensor import SymmetricTensor, check_tensor, wrap
 
+# %% tags=["export"]
 Axes: TypeAlias = tuple[int, ...]
 
 

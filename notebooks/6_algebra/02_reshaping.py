@@ -17,7 +17,7 @@
 #    └───┬───┘            └──┬───┘
 # ```
 
-# %% tags=["export"] module="tenet.ops.reshaping"
+# %% tags=["export", "hide-input"] module="tenet.ops.reshaping"
 """Fusing and splitting legs, and trivial legs."""
 
 from __future__ import annotations
@@ -53,6 +53,7 @@ from tenet.structure.tables import Numbering, find_rows
 from tenet.tensor import SymmetricTensor, as_array, check_tensor, derived, wrap
 
 
+# %% tags=["export"]
 def relabelled(t: SymmetricTensor, legs: Sequence[Leg]) -> SymmetricTensor:
     return derived(structure_of(t.provider, tuple(legs)), t.buffer, t)
 

@@ -14,7 +14,7 @@
 # $|A||x|$ against $|b|$ does not mind a matrix that is merely badly scaled,
 # such as $S$.
 
-# %% tags=["export"] module="tenet.ops.linalg.solving"
+# %% tags=["export", "hide-input"] module="tenet.ops.linalg.solving"
 """Inverses, linear systems and Cholesky factors."""
 
 from __future__ import annotations
@@ -51,6 +51,7 @@ from tenet.tensor import (
 )
 
 
+# %% tags=["export"]
 def solve_block(backend: Backend, a: Array, b: Array = None) -> tuple[Array]:
     """``inv(a) @ b``, or NaN if `a` is singular to working precision."""
     xp = backend.xp

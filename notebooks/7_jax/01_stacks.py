@@ -17,7 +17,7 @@
 # three operations. But we know that the transpose is just another gather, and
 # we can say so by declaring a JAX *primitive* of our own.
 
-# %% tags=["export"] module="tenet.dense.jax_shuffle"
+# %% tags=["export", "hide-input"] module="tenet.dense.jax_shuffle"
 """A constant sparse matrix as a JAX primitive."""
 
 from __future__ import annotations
@@ -37,6 +37,7 @@ from jax.interpreters import ad, batching, mlir
 
 from tenet.dense.packing import Array, Indices, Matrix, Packing, ragged
 
+# %% tags=["export"]
 ALONG_VECTOR = lax.GatherDimensionNumbers((), (0,), (0,))
 LONG_RUN = 2048  # entries for which a slice is worth an operation of its own
 

@@ -49,7 +49,7 @@
 # One pair must never be treated so: a kept value and a discarded one. Their
 # rotation changes the kept subspace, which is physical.
 
-# %% tags=["export"] module="tenet.dense.jax_rules"
+# %% tags=["export", "hide-input"] module="tenet.dense.jax_rules"
 """Exact derivatives of the SVD and of eigh, degenerate or not.
 
 Everything acts on zero-padded stacks. `s` is a stack of matrices whose
@@ -69,6 +69,7 @@ from tenet.dense.jax_stacks import dagger, times
 from tenet.dense.packing import Array, Matrix
 
 
+# %% tags=["export"]
 def neighbours(values: Array, kept: Matrix) -> tuple[Array, Array]:
     """Which pairs of values count as equal, and the level of rounding."""
     info, sizes = np.finfo(values.dtype), abs(values)

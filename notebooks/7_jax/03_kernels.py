@@ -10,7 +10,7 @@
 # `vmap` a condition that differs across the batch would make JAX run both
 # drivers every time, so we ask whether *any* member failed.
 
-# %% tags=["export"] module="tenet.dense.jax_spectral"
+# %% tags=["export", "hide-input"] module="tenet.dense.jax_spectral"
 """The SVD and eigh of a JAX buffer, with exact derivatives."""
 
 from __future__ import annotations
@@ -42,6 +42,7 @@ from tenet.dense.jax_stacks import (
 from tenet.dense.packing import Array, Matrix, Packing
 from tenet.dense.powers import on_the_cut
 
+# %% tags=["export"]
 Driver = Callable[[Array], Any]
 
 

@@ -11,7 +11,7 @@
 # cover the whole range of magnitudes without a branch, the squares are summed
 # at three scales at once.
 
-# %% tags=["export"] module="tenet.dense.jax_backend"
+# %% tags=["export", "hide-input"] module="tenet.dense.jax_backend"
 """The dense kernels on JAX."""
 
 from __future__ import annotations
@@ -40,6 +40,7 @@ from tenet.dense.packing import Array, Packing
 from tenet.tensor import SymmetricTensor, wrap
 
 
+# %% tags=["export"]
 @jax.custom_jvp
 def norm(flat: Array) -> Array:
     info = np.finfo(flat.dtype)

@@ -19,7 +19,7 @@
 # the disk, and rename it. Renaming is atomic, but it makes a *new* file, so
 # we take care to follow a symbolic link and to keep the permissions.
 
-# %% tags=["export"] module="tenet.storage.archive"
+# %% tags=["export", "hide-input"] module="tenet.storage.archive"
 """Write a file atomically, and read the arrays of an untrusted .npz."""
 
 from __future__ import annotations
@@ -55,6 +55,7 @@ from tenet.symmetry.sun import SUNProvider
 from tenet.tensor import SymmetricTensor, stored, wrap, wrap_diagonal
 
 
+# %% tags=["export"]
 def replaceable(path: str) -> os.stat_result | None:
     """The status of the file at `path`, if any; raise if it must stay."""
     if not os.path.basename(path) or os.path.isdir(path):

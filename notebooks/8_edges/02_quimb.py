@@ -13,7 +13,7 @@
 # quimb is slow to import and not everyone has it, so we fetch it only when
 # it is needed.
 
-# %% tags=["export"] module="tenet.extras"
+# %% tags=["export", "hide-input"] module="tenet.extras"
 """Libraries that only some functions need."""
 
 from __future__ import annotations
@@ -32,6 +32,7 @@ from tenet.symmetry.protocol import twist_of
 from tenet.tensor import SymmetricTensor, check_tensor
 
 
+# %% tags=["export"]
 def require(module: str, user: str, extra: str | None = None) -> Any:
     """Import a module, or say who needs it and how to get it."""
     package = module.partition(".")[0]

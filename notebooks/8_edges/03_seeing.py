@@ -17,7 +17,7 @@
 # A sector's name comes from its symmetry, which may be yours, and may hold
 # anything. We shorten it, escape it, and tell MathJax to keep away.
 
-# %% tags=["export"] module="tenet.display"
+# %% tags=["export", "hide-input"] module="tenet.display"
 """Summaries in HTML, which Jupyter shows. None reads a tensor's entries."""
 
 from __future__ import annotations
@@ -43,6 +43,7 @@ from tenet.structure.trees import FusionTree
 from tenet.symmetry.protocol import Sector, Symmetry, multiplicity
 from tenet.tensor import SymmetricTensor, check_tensor, stored
 
+# %% tags=["export"]
 MAX_CHIPS, MAX_LEGS_SHOWN = 10, 10
 ACCENT, GREY = "#3a86d4", "#8c8c8c"  # both show on white and on black
 
