@@ -3,6 +3,7 @@
 import _thread
 import gc
 import multiprocessing
+import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -75,6 +76,7 @@ def fork():
 
 
 def interrupt():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # if ignored
     with threadpool_limits(2):
         for delay in np.linspace(0.001, 0.02, 40):
             try:

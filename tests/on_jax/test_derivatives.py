@@ -247,5 +247,5 @@ def test_squared_norm_at_zero():
 
 
 def test_eig_refuses():
-    with pytest.raises(NotImplementedError, match="enable_eigvec_derivs"):
+    with pytest.raises(NotImplementedError, match="eigenvectors"):
         gradient(lambda t: tenet.norm(linalg.eig(t)[1]), C)
