@@ -21,7 +21,15 @@ Result = TypeVar("Result")
 @functools.cache
 def blas_libraries() -> list[Any]:
     scipy.linalg.get_blas_funcs("gemm")  # SciPy brings a BLAS of its own
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+    # The search runs in a C callback, which would swallow the main thread's
+    # Ctrl-C and then miss a library.
+    found: list[Any] = []
+    search = threading.Thread(
+        target=lambda: found.extend(ThreadpoolController().lib_controllers)
+    )
+    search.start()
+    search.join()
+    return [library for library in found if library.user_api == "blas"]
 
 
 def keep_heap() -> None:
