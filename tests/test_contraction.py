@@ -129,6 +129,8 @@ def test_tensordot_matches_numpy(a, data):
 def test_tensor_products_and_partial_traces(a, data):
     leg = data.draw(legs_over(a.provider, [OUT]))
     b = SymmetricTensor.random([leg, leg.mirrored()], 1)
+    # Shifted, so that no trace is small by cancellation.
+    a, b = (x + 2 * tenet.norm(x) * tenet.identity(x.codomain) for x in (a, b))
     both, n = tenet.tensor_product(a, b), len(a.codomain)
     assert_close(both @ both, tenet.tensor_product(a @ a, b @ b))
     assert np.isclose(tenet.trace(both), tenet.trace(a) * tenet.trace(b))
