@@ -35,6 +35,7 @@ from tenet.dense.jax_stacks import (
     Groups,
     dagger,
     from_stacks,
+    in_turn,
     similar,
     times,
     to_stacks,
@@ -125,12 +126,19 @@ def factor_stacks(driver: Driver, flat: Array, packing: Packing) -> list[Any]:
     """For each group, the driver's padded results; NaN for bad input."""
     poison = jnp.vdot(flat - flat, flat).real
     flat = jnp.where(jnp.isfinite(flat), flat, 0)
-    results = []
-    for group in groups_of(packing):
-        runs = itertools.groupby(group, packing.shapes.__getitem__)
-        stacks = to_stacks(flat, packing, [list(run) for _, run in runs])
-        results.append([pile(x) + poison for x in zip(*map(driver, stacks))])
-    return results
+    runs = [
+        [
+            list(run)
+            for _, run in itertools.groupby(group, packing.shapes.__getitem__)
+        ]
+        for group in groups_of(packing)
+    ]
+    stacks = to_stacks(flat, packing, [run for group in runs for run in group])
+    found = iter(in_turn(driver, [(a,) for a in stacks]))
+    return [
+        [pile(x) + poison for x in zip(*itertools.islice(found, len(group)))]
+        for group in runs
+    ]
 
 
 def as_matrices(row: Array, dtype: Any) -> Array:
@@ -409,7 +417,7 @@ def like(a: Array, result: Array) -> Array:
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
 def power_stack(a: Array, noise: Array, exponent: float | None) -> Array:
-    w, v, inverse = eigensystem(a)
+    ((w, v, inverse),) = in_turn(eigensystem, [(a,)])
     result = v * scalar_function(w, noise, exponent)[1] @ inverse
     # NaN for a map near a Jordan block, or a real one with a complex result.
     root = np.finfo(a.dtype).eps ** 0.5
@@ -422,7 +430,7 @@ def power_stack(a: Array, noise: Array, exponent: float | None) -> Array:
 @power_stack.defjvp
 def power_jvp(exponent: float | None, primals: Any, tangents: Any) -> Any:
     a, noise = primals
-    w, v, inverse = eigensystem(a)
+    ((w, v, inverse),) = in_turn(eigensystem, [(a,)])
     w, f, slope = scalar_function(w, noise, exponent)
     close = abs(w - w.mT) <= np.finfo(a.dtype).eps ** (1 / 3) * abs(w)
     ratios = (f - f.mT) / jnp.where(close, 1, w - w.mT)

@@ -18,6 +18,7 @@ from tenet.dense.jax_shuffle import Shuffle, shuffle
 from tenet.dense.jax_stacks import (
     equal,
     from_stacks,
+    in_turn,
     similar,
     times,
     to_stacks,
@@ -95,7 +96,7 @@ def blockwise(
     inputs = [to_stacks(*pair, classes) for pair in zip(flats, packings)]
     results = []
     with jax.default_matmul_precision("highest"):
-        for stacks in zip(*map(jax.vmap(one), *inputs)):
+        for stacks in zip(*in_turn(jax.vmap(one), list(zip(*inputs)))):
             shapes = {
                 i: x.shape[1:] for x, c in zip(stacks, classes) for i in c
             }

@@ -18,6 +18,7 @@ from tenet.dense.jax_spectral import (
 from tenet.dense.jax_stacks import (
     dagger,
     from_stacks,
+    in_turn,
     similar,
     to_stacks,
 )
@@ -70,7 +71,7 @@ def like(a: Array, result: Array) -> Array:
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
 def power_stack(a: Array, noise: Array, exponent: float | None) -> Array:
-    w, v, inverse = eigensystem(a)
+    ((w, v, inverse),) = in_turn(eigensystem, [(a,)])
     result = v * scalar_function(w, noise, exponent)[1] @ inverse
     # NaN for a map near a Jordan block, or a real one with a complex result.
     root = np.finfo(a.dtype).eps ** 0.5
@@ -83,7 +84,7 @@ def power_stack(a: Array, noise: Array, exponent: float | None) -> Array:
 @power_stack.defjvp
 def power_jvp(exponent: float | None, primals: Any, tangents: Any) -> Any:
     a, noise = primals
-    w, v, inverse = eigensystem(a)
+    ((w, v, inverse),) = in_turn(eigensystem, [(a,)])
     w, f, slope = scalar_function(w, noise, exponent)
     close = abs(w - w.mT) <= np.finfo(a.dtype).eps ** (1 / 3) * abs(w)
     ratios = (f - f.mT) / jnp.where(close, 1, w - w.mT)

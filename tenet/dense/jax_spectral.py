@@ -21,6 +21,7 @@ from tenet.dense.jax_stacks import (
     Groups,
     dagger,
     from_stacks,
+    in_turn,
     similar,
     times,
     to_stacks,
@@ -103,12 +104,19 @@ def factor_stacks(driver: Driver, flat: Array, packing: Packing) -> list[Any]:
     """For each group, the driver's padded results; NaN for bad input."""
     poison = jnp.vdot(flat - flat, flat).real
     flat = jnp.where(jnp.isfinite(flat), flat, 0)
-    results = []
-    for group in groups_of(packing):
-        runs = itertools.groupby(group, packing.shapes.__getitem__)
-        stacks = to_stacks(flat, packing, [list(run) for _, run in runs])
-        results.append([pile(x) + poison for x in zip(*map(driver, stacks))])
-    return results
+    runs = [
+        [
+            list(run)
+            for _, run in itertools.groupby(group, packing.shapes.__getitem__)
+        ]
+        for group in groups_of(packing)
+    ]
+    stacks = to_stacks(flat, packing, [run for group in runs for run in group])
+    found = iter(in_turn(driver, [(a,) for a in stacks]))
+    return [
+        [pile(x) + poison for x in zip(*itertools.islice(found, len(group)))]
+        for group in runs
+    ]
 
 
 def as_matrices(row: Array, dtype: Any) -> Array:

@@ -5,8 +5,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
@@ -86,6 +87,28 @@ def from_stacks(
         flat,
         Shuffle(np.concatenate(sources), np.concatenate(targets), None, sizes),
     )
+
+
+def in_turn(kernel: Any, calls: Sequence[Sequence[Array]]) -> list[Any]:
+    """``[kernel(*stacks) for stacks in calls]``, for kernels that use LAPACK.
+
+    JAX's LAPACK waits, on its thread pool, for work that it gives to that
+    pool, so two batches at once can deadlock. Hence a sizeable batch runs
+    one matrix at a time, and, for the sake of `vmap`, each call waits for
+    the one before.
+    """
+    results: list[Any] = []
+    for first, *others in calls:
+        if results and results[-1][0].size:
+            token = lax.stop_gradient(results[-1][0][0, 0, 0]).real
+            first = first + 0 * jnp.where(jnp.isfinite(token), token, 0)
+        stacks = first, *others
+        if len(first) > 1 and first.size * max(first.shape[1:]) > 8000:
+            found = lax.map(lambda x: kernel(*x), [x[:, None] for x in stacks])
+            results.append([x[:, 0] for x in found])
+        else:
+            results.append(kernel(*stacks))
+    return results
 
 
 def times(a: Array, b: Array) -> Array:

@@ -142,7 +142,7 @@ def growth():
 
 def jax():
     yield "", "Compile", "symtenet's", "Run", "symtenet's"
-    for name, size, _ in grid(128, 1024):
+    for name, size, _ in grid(128):
         cells = (Cell(f"jit_{x}", name, size) for x in ("compile", "run"))
         found = [
             libraries.compare(cell, ["tenet", *PEERS[2:]]) for cell in cells

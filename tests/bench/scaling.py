@@ -23,7 +23,9 @@ def two_sites(bond):
 def peak_memory(library):
     """Megabytes by which one large SVD raises a fresh process's peak."""
     command = [sys.executable, "-m", "tests.bench.scaling", library]
-    return float(subprocess.check_output(command))
+    # A direct child would inherit our own peak.
+    shell = ["sh", "-c", '"$@"; true', "sh"]
+    return float(subprocess.check_output(shell + command))
 
 
 def permuted_svd(count):
