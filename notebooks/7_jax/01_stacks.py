@@ -25,8 +25,8 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -157,80 +157,119 @@ assert "scatter" not in gradient.lower(x).as_text()
 # %% [markdown]
 # ## Stacks
 #
-# For the arithmetic we pad blocks with zeros to one shape, and treat the stack
-# as a batch. Zeros do no harm to a matrix product, nor to the derivative rules
-# of the next chapter. They do cost time, so we start a new stack when padding
-# would waste too much. Only LAPACK must not see padding; for it we stack
-# blocks of exactly equal shape.
+# For the arithmetic we want a single batch of equal matrices, which we call
+# *sheets*. Padding each block with zeros would do, but most blocks are far
+# smaller than the largest. So we lay several along the diagonal of one sheet.
+# Products of block-diagonal matrices are block diagonal, and so is everything
+# in the derivative rules of the next chapter.
+#
+# Choosing the sheets is bin packing, for which the usual advice is good
+# enough: take the largest first, and put each on the first sheet with room.
+# The zeros still cost time, so we start a new stack when they would waste too
+# much.
 
 # %% tags=["export"] module="tenet.dense.jax_stacks"
-"""The blocks of a JAX buffer as a few zero-padded stacks."""
+"""The blocks of a JAX buffer as a few stacks of zero-padded sheets."""
 
-Groups: TypeAlias = list[list[int]]
+Extents: TypeAlias = Sequence[tuple[int, ...]]
 
 # Multiply-adds that are worth wasting, to have one stack less to compile.
-FREE_WASTE = 60_000
+FREE_WASTE = 700_000
 
 
-def similar(extents: Sequence[tuple[int, ...]]) -> Groups:
-    """Group jobs whose cost is the product of their extents.
+class Stack(NamedTuple):
+    """Some blocks, and for each its sheet and its corner on that sheet."""
 
-    Equal jobs stay together, in the order of `equal`.
-    """
-    groups: Groups = []
-    for jobs in sorted(
-        equal(extents), key=lambda x: -math.prod(extents[x[0]])
-    ):
-        joined = [extents[i] for i in (groups[-1] + jobs if groups else [])]
-        padded = len(joined) * math.prod(map(max, zip(*joined)))
-        if groups and padded <= 1.2 * sum(map(math.prod, joined)) + FREE_WASTE:
-            groups[-1] += jobs
-        else:
-            groups.append(jobs)
-    return groups
+    members: list[int]
+    sheets: Indices
+    corners: Indices
+
+    def seen(self, *axes: int) -> Stack:
+        """The same stack, for the matrices that span these two extents."""
+        return self._replace(corners=self.corners[:, axes])
 
 
-def equal(keys: Sequence[object]) -> Groups:
-    """Group equal keys."""
+def one_each(members: list[int], extents: Extents = ()) -> Stack:
+    """A sheet for every block."""
+    count = len(members)
+    return Stack(members, np.arange(count), np.zeros((count, 3), int))
+
+
+def first_fit(members: list[int], extents: Extents) -> Stack:
+    """Blocks side by side, on sheets that just hold the largest."""
+    sizes, stack = np.array([extents[i] for i in members]), one_each(members)
+    limit, filled, count = sizes.max(0), np.zeros_like(sizes), 1
+    for i, size in enumerate(sizes):
+        sheet = (filled[:count] + size <= limit).all(1).argmax()
+        stack.sheets[i], stack.corners[i] = sheet, filled[sheet]
+        filled[sheet] += size
+        count = max(count, sheet + 2)  # the last sheet is always blank
+    return stack
+
+
+def equal(keys: Sequence[object]) -> list[list[int]]:
+    """The positions of equal keys."""
     groups: dict[object, list[int]] = {}
     for i, key in enumerate(keys):
         groups.setdefault(key, []).append(i)
     return list(groups.values())
 
 
-def locate(packing: Packing, group: list[int]) -> tuple[Indices, Matrix]:
-    """Each stacked entry's place in the buffer, and whether it has one."""
-    table = [(packing.parts[i][0].start, *packing.shapes[i]) for i in group]
-    start, rows, cols = np.array(table).T[:, :, None, None]
-    i, j = np.ogrid[: rows.max(), : cols.max()]
-    return start + i * cols + j, (i < rows) & (j < cols)
-
-
-def to_stacks(flat: Array, packing: Packing, groups: Groups) -> list[Array]:
-    """One array of shape (blocks, rows, cols) for each group."""
-    stacks = []
-    for group in groups:
-        places, used = locate(packing, group)
-        by = Shuffle(
-            places[used], np.flatnonzero(used), None, (flat.size, used.size)
-        )
-        stacks.append(lax.reshape(shuffle(flat, by), used.shape))
+def arrange(
+    extents: Extents, place: Callable[[list[int], Extents], Stack] = first_fit
+) -> list[Stack]:
+    """Stacks for jobs whose cost is the product of their three extents."""
+    costs = list(map(math.prod, extents))
+    stacks: list[Stack] = []
+    for jobs in sorted(equal(extents), key=lambda x: -costs[x[0]]):
+        if stacks and costs[jobs[0]]:
+            joined = place(stacks[-1].members + jobs, extents)
+            sheet = np.max([extents[i] for i in joined.members], 0).prod()
+            needed = sum(costs[i] for i in joined.members)
+            if (joined.sheets.max() + 1) * sheet <= 1.2 * needed + FREE_WASTE:
+                stacks[-1] = joined
+                continue
+        if costs[jobs[0]]:
+            stacks.append(one_each(jobs))
     return stacks
 
 
+# %% [markdown]
+# Cutting the stacks out of a buffer is a shuffle, and so is the way back.
+
+
+# %% tags=["export"]
+def locate(packing: Packing, stack: Stack) -> tuple[Indices, ...]:
+    """Each entry's place in the buffer, and its sheet, row and column."""
+    table = [packing.parts[i] for i in stack.members]
+    starts, rows, cols = np.array([(x.start, *shape) for x, shape in table]).T
+    block, index = ragged(rows * cols)
+    row, col = np.divmod(index, cols[block])
+    top, left = stack.corners[block, :2].T
+    return starts[block] + index, stack.sheets[block], top + row, left + col
+
+
+def to_stack(flat: Array, packing: Packing, stack: Stack) -> Array:
+    """An array of shape (sheets, rows, cols)."""
+    ends = stack.corners[:, :2] + [packing.shapes[i] for i in stack.members]
+    shape = int(stack.sheets.max()) + 1, *ends.max(0).tolist()
+    places, *where = locate(packing, stack)
+    targets, size = np.ravel_multi_index(where, shape), math.prod(shape)
+    by = Shuffle(places, targets, None, (flat.size, size))
+    return lax.reshape(shuffle(flat, by), shape)
+
+
 def from_stacks(
-    stacks: Sequence[Array], packing: Packing, groups: Groups
+    arrays: Sequence[Array], packing: Packing, stacks: Sequence[Stack]
 ) -> Array:
-    """The buffer whose blocks are the top left corners of the stacks."""
+    """The buffer whose blocks start at the corners; absent ones are zero."""
     sources, targets, start = [], [], 0
-    for stack, group in zip(stacks, groups):
-        places, used = locate(packing, group)
-        sources.append(
-            start + np.ravel_multi_index(used.nonzero(), stack.shape)
-        )
-        targets.append(places[used])
-        start += stack.size
-    flat = lax.concatenate([lax.reshape(x, (x.size,)) for x in stacks], 0)
+    for array, stack in zip(arrays, stacks):
+        places, *where = locate(packing, stack)
+        sources.append(start + np.ravel_multi_index(where, array.shape))
+        targets.append(places)
+        start += array.size
+    flat = lax.concatenate([lax.reshape(x, (x.size,)) for x in arrays], 0)
     sizes = start, packing.size
     return shuffle(
         flat,
@@ -271,25 +310,27 @@ def dagger(a: Array) -> Array:
 
 
 # %% [markdown]
-# Sixty blocks with a bell-shaped range of sizes fall into a few stacks,
-# at the price of less than twice the arithmetic.
+# Twenty-five blocks with a bell-shaped range of sizes fit on a few sheets of
+# one stack.
 
 # %%
-sizes = [1 + int(60 * math.exp(-((k / 12) ** 2))) for k in range(-30, 30)]
+sizes = [1 + int(40 * math.exp(-((k / 6) ** 2))) for k in range(-12, 13)]
 packing = Packing([(n, n) for n in sizes])
-groups = similar([(n, n, n) for n in sizes])
-flat = jnp.arange(float(packing.size))
-stacks = jax.jit(lambda x: to_stacks(x, packing, groups))(flat)
-assert len(stacks) <= 8
-assert sum(x.size * x.shape[1] for x in stacks) < 2 * packing.work
-assert np.array_equal(from_stacks(stacks, packing, groups), flat)
+(stack,) = arrange([(n, n, n) for n in sizes])
+flat = jnp.arange(1.0, 1 + packing.size)
+sheets = to_stack(flat, packing, stack)
+assert len(sheets) <= 12
+assert np.array_equal(from_stacks([sheets], packing, [stack]), flat)
+squares = packing.split(from_stacks([sheets @ sheets], packing, [stack]))
+assert all(map(np.allclose, squares, [a @ a for a in packing.split(flat)]))
 
 # %% tags=["hide-input"]
 import matplotlib.pyplot as plt
 
-fig, ax = plt.subplots(figsize=(6, 2.6), layout="constrained")
-for k, (group, stack) in enumerate(zip(groups, stacks)):
-    ax.bar(group, stack.shape[1], color=f"C{k}", alpha=0.3)
-    ax.bar(group, [sizes[i] for i in group], color=f"C{k}")
-ax.set(xlabel="block", ylabel="size, and padded size")
+fig, axes = plt.subplots(2, 6, figsize=(6, 2.2), layout="constrained")
+for ax in axes.flat:
+    ax.set(xticks=[], yticks=[], visible=False)
+for ax, sheet in zip(axes.flat, sheets):
+    ax.imshow(sheet != 0, cmap="Blues", vmin=0, vmax=1.5)
+    ax.set_visible(True)
 plt.show()

@@ -59,6 +59,7 @@ values are diagonal, though their tangents need not be.
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -70,15 +71,34 @@ from tenet.dense.packing import Array, Matrix
 
 
 # %% tags=["export"]
-def neighbours(values: Array, kept: Matrix) -> tuple[Array, Array]:
+class Columns(NamedTuple):
+    """Facts about each value on each sheet.
+
+    `excess` is its block's rows minus columns. Padding has `block` 0.
+    """
+
+    block: Matrix
+    kept: Matrix
+    excess: Matrix
+
+
+def pairs(row: Array) -> tuple[Array, Array]:
+    """``row[i]`` and ``row[j]``, for each entry (i, j) of each sheet."""
+    shape = *row.shape, row.shape[1]
+    down, across = (lax.broadcast_in_dim(row, shape, (0, k)) for k in (1, 2))
+    return down, across
+
+
+def neighbours(values: Array, columns: Columns) -> tuple[Array, Array]:
     """Which pairs of values count as equal, and the level of rounding."""
-    info, sizes = np.finfo(values.dtype), abs(values)
-    floor = 4 * info.eps * sizes.max(1)[:, None, None] + info.tiny
-    same_side = kept[:, :, None] == kept[:, None, :]
-    tolerance = (same_side * info.eps**0.5).astype(values.dtype)
-    gaps = abs(values[:, None, :] - values[:, :, None])
-    larger = lax.max(sizes[:, None, :], sizes[:, :, None])
-    return gaps <= tolerance * larger + floor, floor
+    info, (x, y) = np.finfo(values.dtype), pairs(values)
+    larger, zero = lax.max(abs(x), abs(y)), lax.full_like(x, 0)
+    together = lax.eq(*pairs(columns.block))
+    largest = lax.select(together, larger, zero).max(1, keepdims=True)
+    floor = 4 * info.eps * largest + info.tiny
+    same_side = lax.eq(*pairs(columns.kept))
+    tolerance = lax.select(same_side, info.eps**0.5 * larger, zero)
+    return ~together | (abs(y - x) <= tolerance + floor), floor
 
 
 # %% [markdown]
@@ -125,12 +145,11 @@ def svd_tangents(
     factors: tuple[Array, Array, Array],
     values: Array,
     da: Array,
-    kept: Matrix,
-    excess: Matrix,
+    columns: Columns,
 ) -> tuple[Array, Array, Array]:
-    """dU, dS and dVh. `excess` is rows minus columns, for each block."""
-    u, s, vh = factors
-    same, floor = neighbours(values, kept)
+    """dU, dS and dVh."""
+    (u, s, vh), excess = factors, columns.excess
+    same, floor = neighbours(values, columns)
     sums = values[:, None, :] + values[:, :, None]
     null = sums <= floor
 
@@ -150,7 +169,7 @@ def svd_tangents(
             lambda z: times(z, s),
             outside,
             row,
-            zero | ~possible[:, None, None],
+            zero | ~possible[:, None],
         )
 
     if (excess > 0).any():
@@ -162,11 +181,11 @@ def svd_tangents(
 
 
 def eigh_tangents(
-    factors: tuple[Array, Array], values: Array, da: Array, kept: Matrix
+    factors: tuple[Array, Array], values: Array, da: Array, columns: Columns
 ) -> tuple[Array, Array]:
     """dW and dV for a Hermitian `da`: the rule of the SVD, without Y."""
     w, v = factors
-    same, _ = neighbours(values, kept)
+    same, _ = neighbours(values, columns)
     h = times(dagger(v), times(da, v))
     return jnp.where(same, h, 0), times(v, rotation(w, values, h, same))
 
@@ -187,8 +206,8 @@ def random(*shape: int) -> Matrix:
 u, vh = np.linalg.qr(random(6, 4))[0], np.linalg.qr(random(4, 4))[0]
 values, da = np.array([[5.0, 2, 2, 2]]), random(6, 4)
 s = values * np.eye(4, dtype=complex)[None]
-everything, excess = np.ones((1, 4), bool), np.array([2])
-du, ds, dvh = svd_tangents((u, s, vh), values, da, everything, excess)
+columns = Columns(*[np.full((1, 4), x) for x in (0, True, 2)])
+du, ds, dvh = svd_tangents((u, s, vh), values, da, columns)
 assert np.allclose(du @ s @ vh + u @ ds @ vh + u @ s @ dvh, da)
 assert np.allclose(dagger(u) @ du, -dagger(du) @ u)  # u stays an isometry
 

@@ -16,35 +16,64 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.custom_batching import custom_vmap
+from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from tenet.dense import numpy_backend
 from tenet.dense.backend import Ranks
 from tenet.dense.drivers import SMALL, probe
-from tenet.dense.jax_rules import eigh_tangents, svd_tangents
+from tenet.dense.jax_rules import Columns, eigh_tangents, svd_tangents
 from tenet.dense.jax_stacks import (
-    Groups,
+    Stack,
+    arrange,
     dagger,
+    equal,
     from_stacks,
     in_turn,
-    similar,
+    one_each,
     times,
-    to_stacks,
+    to_stack,
 )
-from tenet.dense.packing import Array, Matrix, Packing
+from tenet.dense.magnitude import all_finite
+from tenet.dense.packing import Array, Matrix, Packing, ragged
 from tenet.dense.powers import on_the_cut
 
 # %% tags=["export"]
 Driver = Callable[[Array], Any]
+
+
+class Job(NamedTuple):
+    """A method of the backend and its arguments, with nothing cut off."""
+
+    name: str
+    packing: Packing
+    ranks: Ranks | None
+
+    @property
+    def axes(self) -> tuple[tuple[int, int], ...]:
+        """What each factor spans: rows (0), columns (1) or the bond (2)."""
+        if self.name == "svd":
+            return (0, 2), (2, 2), (2, 1)
+        return (2, 2), (0, 2)
+
+    def results(self, dtype: Any) -> list[tuple[Packing, Any]]:
+        """The packing and type of each factor; values come as rows."""
+        sizes = [(m, n, min(m, n)) for m, n in self.packing.shapes]
+        return [
+            (Packing((1, x[2]) for x in sizes), np.finfo(dtype).dtype)
+            if i == j
+            else (Packing((x[i], x[j]) for x in sizes), dtype)
+            for i, j in self.axes
+        ]
 
 
 def svd_by(a: Array, slow: bool) -> Sequence[Array]:
@@ -100,55 +129,72 @@ def eigh_stack(a: Array, by_size: bool) -> Sequence[Array]:
 
 
 # %% [markdown]
-# LAPACK sees stacks of equal shape. We pile its results into the few padded
-# stacks, so that the derivative rule is recorded only a few times.
+# LAPACK must see no padding, so it gets one batch for each distinct shape.
 
 
 # %% tags=["export"]
-def groups_of(packing: Packing) -> Groups:
-    return similar([(m, n, min(m, n)) for m, n in packing.shapes])
-
-
-def pile(arrays: Sequence[Array]) -> Array:
-    """Stacks of different shapes as one, padded with zeros."""
-    shape = np.max([x.shape for x in arrays], 0)
-    zero = np.zeros((), arrays[0].dtype)
-    margins = [
-        [(0, 0, 0), *[(0, n, 0) for n in (shape - x.shape)[1:]]]
-        for x in arrays
-    ]
-    return lax.concatenate(
-        [lax.pad(x, zero, m) for x, m in zip(arrays, margins)], 0
-    )
-
-
-def factor_stacks(driver: Driver, flat: Array, packing: Packing) -> list[Any]:
-    """For each group, the driver's padded results; NaN for bad input."""
+def by_jax(flat: Array, job: Job) -> list[Array]:
     poison = jnp.vdot(flat - flat, flat).real
     flat = jnp.where(jnp.isfinite(flat), flat, 0)
-    runs = [
-        [
-            list(run)
-            for _, run in itertools.groupby(group, packing.shapes.__getitem__)
-        ]
-        for group in groups_of(packing)
-    ]
-    stacks = to_stacks(flat, packing, [run for group in runs for run in group])
-    found = iter(in_turn(driver, [(a,) for a in stacks]))
+    driver = svd_stack
+    if job.name == "eigh":
+        driver = functools.partial(eigh_stack, by_size=bool(job.ranks))
+    shapes = job.packing.shapes
+    stacks = [one_each(x) for x in equal(shapes) if min(shapes[x[0]])]
+    calls = [(to_stack(flat, job.packing, stack),) for stack in stacks]
     return [
-        [pile(x) + poison for x in zip(*itertools.islice(found, len(group)))]
-        for group in runs
+        from_stacks(arrays, packing, stacks) + poison
+        for arrays, (packing, _) in zip(
+            zip(*in_turn(driver, calls)), job.results(flat.dtype)
+        )
     ]
 
 
-def as_matrices(row: Array, dtype: Any) -> Array:
-    """A stack of diagonal matrices, of a type that can hold any tangent."""
-    return row * np.eye(row.shape[2], dtype=dtype)
+def by_numpy(flat: Matrix, job: Job) -> Sequence[Any]:
+    if not all_finite(flat):
+        return [np.nan] * len(job.results(flat.dtype))
+    return getattr(numpy_backend.BACKEND, job.name)(flat, *job[1:])
 
 
-def kept_of(ranks: Ranks, group: list[int], size: int) -> Matrix:
-    kept: Matrix = np.arange(size) < np.take(ranks, group)[:, None]
-    return kept
+factorize_p = Primitive("tenet_factorize")
+factorize_p.multiple_results = True
+
+
+def lower_for_cpu(context: Any, flat: Any, *, job: Job) -> Any:
+    module = context.module_context
+    portable = (
+        getattr(module.axis_context, "num_devices", None) != 1
+        or module.lowering_parameters.for_export
+        or jax.config.jax_compilation_cache_dir
+    )
+    if portable:
+        return mlir.lower_fun(by_jax)(context, flat, job=job)
+
+    def fill(_: Any, buffers: Any, flat: Any) -> None:
+        for buffer, result in zip(buffers, by_numpy(np.asarray(flat), job)):
+            np.asarray(buffer)[...] = result
+
+    shapes = [
+        jax.ShapeDtypeStruct(x.shape, x.dtype) for x in context.avals_out
+    ]
+    return mlir.lower_fun(buffer_callback(fill, shapes))(context, flat)
+
+
+def factorize_batched(args: Any, axes: Any, *, job: Job) -> Any:
+    results = jax.vmap(functools.partial(by_jax, job=job), axes[0])(args[0])
+    return results, [0] * len(results)
+
+
+factorize_p.def_impl(by_jax)
+factorize_p.def_abstract_eval(
+    lambda x, *, job: [
+        x.update(shape=(packing.size,), dtype=dtype, weak_type=False)
+        for packing, dtype in job.results(x.dtype)
+    ]
+)
+mlir.register_lowering(factorize_p, mlir.lower_fun(by_jax))
+mlir.register_lowering(factorize_p, lower_for_cpu, "cpu")
+batching.primitive_batchers[factorize_p] = factorize_batched
 
 
 # %% [markdown]
@@ -159,71 +205,81 @@ def kept_of(ranks: Ranks, group: list[int], size: int) -> Matrix:
 
 
 # %% tags=["export"]
-def full_svd(flat: Array, packing: Packing, ranks: Ranks) -> Any:
-    stacks = factor_stacks(svd_stack, flat, packing)
-    return [((u, as_matrices(s, u.dtype), vh), s[:, 0]) for u, s, vh in stacks]
+@functools.lru_cache(maxsize=64)
+def stacks_of(packing: Packing) -> list[Stack]:
+    return arrange([(m, n, min(m, n)) for m, n in packing.shapes])
 
 
-def full_eigh(
-    flat: Array, packing: Packing, ranks: Ranks, by_size: bool
-) -> Any:
-    driver = functools.partial(eigh_stack, by_size=by_size)
-    stacks = factor_stacks(driver, flat, packing)
-    return [((as_matrices(w, v.dtype), v), w[:, 0]) for w, v in stacks]
+def columns_of(stack: Stack, packing: Packing, ranks: Ranks) -> Columns:
+    rows, cols = np.array(packing.shapes)[stack.members].T
+    member, index = ragged(np.minimum(rows, cols))
+    where = stack.sheets[member], stack.corners[member, 2] + index
+    table = np.zeros((3, *np.max(where, 1) + 1), np.int32)
+    kept = index < np.take(ranks, stack.members)[member]
+    table[:, *where] = 1 + member, kept, (rows - cols)[member]
+    return Columns(*table)
 
 
-def with_rule(function: Any, rule: Any, options: int) -> Any:
-    """Attach a rule of the previous chapter to one of the two above."""
-    custom = jax.custom_jvp(function, nondiff_argnums=range(1, 3 + options))
-
-    def jvp(packing: Packing, ranks: Ranks, *rest: Any) -> Any:
-        *others, (flat,), (tangent,) = rest
-        results, groups = (
-            custom(flat, packing, ranks, *others),
-            groups_of(packing),
-        )
-        tangents = []
-        for (factors, values), da, group in zip(
-            results, to_stacks(tangent, packing, groups), groups
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1, 2))
+def on_sheets(flat: Array, job: Job, ranks: Ranks) -> Any:
+    """For each stack, the whole factors, and the values as rows."""
+    buffers, results = factorize_p.bind(flat, job=job), []
+    for stack in stacks_of(job.packing):
+        factors = []
+        for axes, buffer, (packing, _) in zip(
+            job.axes, buffers, job.results(flat.dtype)
         ):
-            kept = kept_of(ranks, group, values.shape[1])
-            excess = np.array([np.subtract(*packing.shapes[i]) for i in group])
-            # The rules use `values` only to solve equations in the matrices.
-            found = rule(factors, lax.stop_gradient(values), da, kept, excess)
-            tangents.append((found, jnp.zeros_like(values)))
-        return results, tangents
-
-    custom.defjvp(jvp)
-    return lambda *arguments: zip(
-        *[factors for factors, _ in custom(*arguments)]
-    )
+            if axes == (2, 2):
+                row = stack._replace(corners=stack.corners[:, 1:] * [0, 1])
+                values = to_stack(buffer, packing, row)
+                factors.append(as_matrices(values, flat.dtype))
+            else:
+                factors.append(to_stack(buffer, packing, stack.seen(*axes)))
+        results.append((tuple(factors), values[:, 0]))
+    return results
 
 
-svd_stacks = with_rule(full_svd, svd_tangents, 0)
-eigh_stacks = with_rule(full_eigh, lambda *x: eigh_tangents(*x[:4]), 1)
+def as_matrices(row: Array, dtype: Any) -> Array:
+    """A stack of diagonal matrices, of a type that can hold any tangent."""
+    return row * jnp.eye(row.shape[2], dtype=dtype)[None]
 
 
-def cut(stacks: Any, shapes: Any, packing: Packing) -> list[Array]:
-    groups = groups_of(packing)
-    return [from_stacks(x, Packing(s), groups) for x, s in zip(stacks, shapes)]
+@on_sheets.defjvp
+def on_sheets_jvp(job: Job, ranks: Ranks, primals: Any, tangents: Any) -> Any:
+    results, found = on_sheets(primals[0], job, ranks), []
+    rule: Any = svd_tangents if job.name == "svd" else eigh_tangents
+    for (factors, values), stack in zip(results, stacks_of(job.packing)):
+        da = to_stack(tangents[0], job.packing, stack)
+        columns = columns_of(stack, job.packing, ranks)
+        # The rules use `values` only to solve equations in the matrices.
+        changes = rule(factors, lax.stop_gradient(values), da, columns)
+        found.append((changes, jnp.zeros_like(values)))
+    return results, found
+
+
+def truncated(flat: Array, job: Job, ranks: Ranks | None) -> list[Array]:
+    if not flat.size:
+        return [flat] * len(job.axes)
+    ranks = ranks or tuple(map(min, job.packing.shapes))
+    extents = (*zip(*job.packing.shapes), ranks)
+    factors = zip(*[x for x, _ in on_sheets(flat, job, ranks)])
+    return [
+        from_stacks(
+            arrays,
+            Packing(zip(extents[i], extents[j])),
+            [stack.seen(i, j) for stack in stacks_of(job.packing)],
+        )
+        for arrays, (i, j) in zip(factors, job.axes)
+    ]
 
 
 def svd(flat: Array, packing: Packing, ranks: Ranks | None) -> list[Array]:
-    if not packing.size:
-        return [flat] * 3
-    ranks = ranks or tuple(map(min, packing.shapes))
-    rows, cols = zip(*packing.shapes)
-    shapes = zip(rows, ranks), zip(ranks, ranks), zip(ranks, cols)
-    return cut(svd_stacks(flat, packing, ranks), shapes, packing)
+    return truncated(flat, Job("svd", packing, None), ranks)
 
 
 def eigh(flat: Array, packing: Packing, ranks: Ranks | None) -> list[Array]:
-    if not packing.size:
-        return [flat] * 2
-    sizes = tuple(n for n, _ in packing.shapes)
-    kept = ranks or sizes
-    stacks = eigh_stacks(flat, packing, kept, ranks is not None)
-    return cut(stacks, (zip(kept, kept), zip(sizes, kept)), packing)
+    every = ranks and tuple(n for n, _ in packing.shapes)
+    return truncated(flat, Job("eigh", packing, every), ranks)
 
 
 # %%
@@ -340,9 +396,10 @@ expm_stack.defjvps(lambda e, _, a: frechet_p.bind(a, e))
 def expm(flat: Array, packing: Packing) -> Array:
     if not packing.size:
         return flat
-    groups = similar([(n, n, n) for n, _ in packing.shapes])
-    stacks = [expm_stack(a) for a in to_stacks(flat, packing, groups)]
-    return from_stacks(stacks, packing, groups)
+    # Blocks on one sheet would have to share their number of squarings.
+    stacks = arrange([(n, n, n) for n, _ in packing.shapes], one_each)
+    results = [expm_stack(to_stack(flat, packing, x)) for x in stacks]
+    return from_stacks(results, packing, stacks)
 
 
 # %%
@@ -445,14 +502,18 @@ def power_jvp(exponent: float | None, primals: Any, tangents: Any) -> Any:
 def power(flat: Array, packing: Packing, exponent: float | None) -> Array:
     if not packing.size:
         return flat
-    groups, results = similar([(n, n, n) for n, _ in packing.shapes]), []
+    stacks = arrange([(n, n, n) for n, _ in packing.shapes], one_each)
     largest = abs(lax.stop_gradient(flat)).max()
     noise = 8 * np.finfo(flat.dtype).eps * max(packing.shapes)[0] * largest
     flat = jnp.where(jnp.isfinite(flat), flat, 0)
-    for a, group in zip(to_stacks(flat, packing, groups), groups):
+    results = []
+    for stack in stacks:
+        a = to_stack(flat, packing, stack)
         # Zero has no logarithm, so pad with harmless, distinct values.
         index = np.arange(a.shape[2])
-        padding = index >= np.array([packing.shapes[i][:1] for i in group])
+        padding = index >= np.array(
+            [packing.shapes[i][:1] for i in stack.members]
+        )
         pad = (padding * (1 + index / np.pi / len(index)))[:, None] * np.eye(
             len(index)
         )
@@ -460,7 +521,7 @@ def power(flat: Array, packing: Packing, exponent: float | None) -> Array:
         a = a + pad.astype(a.dtype) * jnp.where(size > 0, size, 1)
         with jax.default_matmul_precision("highest"):
             results.append(power_stack(a, noise, exponent))
-    return from_stacks(results, packing, groups) + 0 * largest
+    return from_stacks(results, packing, stacks) + 0 * largest
 
 
 # %%

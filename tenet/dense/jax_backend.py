@@ -16,12 +16,13 @@ from tenet.dense.backend import Backend, Kernel, get_backend
 from tenet.dense.boxes import Plan
 from tenet.dense.jax_shuffle import Shuffle, shuffle
 from tenet.dense.jax_stacks import (
+    arrange,
     equal,
     from_stacks,
     in_turn,
-    similar,
+    one_each,
     times,
-    to_stacks,
+    to_stack,
 )
 from tenet.dense.numpy_backend import transposed
 from tenet.dense.packing import Array, Packing
@@ -73,12 +74,19 @@ def diagonal(values: Array, packing: Packing) -> Array:
 
 def matmul(a: Array, b: Array, packings: Sequence[Packing]) -> Array:
     dtype, (left, right, result) = jnp.result_type(a, b), packings
-    groups = similar([(*x, n) for x, (_, n) in zip(left.shapes, right.shapes)])
-    xs, ys = (
-        to_stacks(a.astype(dtype), left, groups),
-        to_stacks(b.astype(dtype), right, groups),
+    stacks = arrange(
+        [(m, n, k) for (m, k), (_, n) in zip(left.shapes, right.shapes)]
     )
-    return from_stacks(list(map(times, xs, ys)), result, groups)
+    if not stacks:
+        return jnp.zeros_like(a, dtype, result.size)
+    products = [
+        times(
+            to_stack(a.astype(dtype), left, stack.seen(0, 2)),
+            to_stack(b.astype(dtype), right, stack.seen(2, 1)),
+        )
+        for stack in stacks
+    ]
+    return from_stacks(products, result, stacks)
 
 
 def blockwise(
@@ -93,15 +101,21 @@ def blockwise(
         ]
 
     classes = equal(list(zip(*[packing.shapes for packing in packings])))
-    inputs = [to_stacks(*pair, classes) for pair in zip(flats, packings)]
-    results = []
+    stacks, results = list(map(one_each, classes)), []
+    calls = [
+        [
+            to_stack(flat, packing, stack)
+            for flat, packing in zip(flats, packings)
+        ]
+        for stack in stacks
+    ]
     with jax.default_matmul_precision("highest"):
-        for stacks in zip(*in_turn(jax.vmap(one), list(zip(*inputs)))):
+        for arrays in zip(*in_turn(jax.vmap(one), calls)):
             shapes = {
-                i: x.shape[1:] for x, c in zip(stacks, classes) for i in c
+                i: x.shape[1:] for x, c in zip(arrays, classes) for i in c
             }
             packing = Packing(shapes[i] for i in sorted(shapes))
-            results.append(from_stacks(stacks, packing, classes))
+            results.append(from_stacks(arrays, packing, stacks))
     return results
 
 

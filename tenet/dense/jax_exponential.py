@@ -14,10 +14,11 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from tenet.dense.jax_stacks import (
+    arrange,
     from_stacks,
-    similar,
+    one_each,
     times,
-    to_stacks,
+    to_stack,
 )
 from tenet.dense.packing import Array, Packing
 
@@ -95,6 +96,7 @@ expm_stack.defjvps(lambda e, _, a: frechet_p.bind(a, e))
 def expm(flat: Array, packing: Packing) -> Array:
     if not packing.size:
         return flat
-    groups = similar([(n, n, n) for n, _ in packing.shapes])
-    stacks = [expm_stack(a) for a in to_stacks(flat, packing, groups)]
-    return from_stacks(stacks, packing, groups)
+    # Blocks on one sheet would have to share their number of squarings.
+    stacks = arrange([(n, n, n) for n, _ in packing.shapes], one_each)
+    results = [expm_stack(to_stack(flat, packing, x)) for x in stacks]
+    return from_stacks(results, packing, stacks)

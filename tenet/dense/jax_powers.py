@@ -16,11 +16,12 @@ from tenet.dense.jax_spectral import (
     eigh_stack,
 )
 from tenet.dense.jax_stacks import (
+    arrange,
     dagger,
     from_stacks,
     in_turn,
-    similar,
-    to_stacks,
+    one_each,
+    to_stack,
 )
 from tenet.dense.packing import Array, Packing
 from tenet.dense.powers import on_the_cut
@@ -99,14 +100,18 @@ def power_jvp(exponent: float | None, primals: Any, tangents: Any) -> Any:
 def power(flat: Array, packing: Packing, exponent: float | None) -> Array:
     if not packing.size:
         return flat
-    groups, results = similar([(n, n, n) for n, _ in packing.shapes]), []
+    stacks = arrange([(n, n, n) for n, _ in packing.shapes], one_each)
     largest = abs(lax.stop_gradient(flat)).max()
     noise = 8 * np.finfo(flat.dtype).eps * max(packing.shapes)[0] * largest
     flat = jnp.where(jnp.isfinite(flat), flat, 0)
-    for a, group in zip(to_stacks(flat, packing, groups), groups):
+    results = []
+    for stack in stacks:
+        a = to_stack(flat, packing, stack)
         # Zero has no logarithm, so pad with harmless, distinct values.
         index = np.arange(a.shape[2])
-        padding = index >= np.array([packing.shapes[i][:1] for i in group])
+        padding = index >= np.array(
+            [packing.shapes[i][:1] for i in stack.members]
+        )
         pad = (padding * (1 + index / np.pi / len(index)))[:, None] * np.eye(
             len(index)
         )
@@ -114,4 +119,4 @@ def power(flat: Array, packing: Packing, exponent: float | None) -> Array:
         a = a + pad.astype(a.dtype) * jnp.where(size > 0, size, 1)
         with jax.default_matmul_precision("highest"):
             results.append(power_stack(a, noise, exponent))
-    return from_stacks(results, packing, groups) + 0 * largest
+    return from_stacks(results, packing, stacks) + 0 * largest

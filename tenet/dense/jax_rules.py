@@ -8,6 +8,7 @@ values are diagonal, though their tangents need not be.
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -17,15 +18,34 @@ from tenet.dense.jax_stacks import dagger, times
 from tenet.dense.packing import Array, Matrix
 
 
-def neighbours(values: Array, kept: Matrix) -> tuple[Array, Array]:
+class Columns(NamedTuple):
+    """Facts about each value on each sheet.
+
+    `excess` is its block's rows minus columns. Padding has `block` 0.
+    """
+
+    block: Matrix
+    kept: Matrix
+    excess: Matrix
+
+
+def pairs(row: Array) -> tuple[Array, Array]:
+    """``row[i]`` and ``row[j]``, for each entry (i, j) of each sheet."""
+    shape = *row.shape, row.shape[1]
+    down, across = (lax.broadcast_in_dim(row, shape, (0, k)) for k in (1, 2))
+    return down, across
+
+
+def neighbours(values: Array, columns: Columns) -> tuple[Array, Array]:
     """Which pairs of values count as equal, and the level of rounding."""
-    info, sizes = np.finfo(values.dtype), abs(values)
-    floor = 4 * info.eps * sizes.max(1)[:, None, None] + info.tiny
-    same_side = kept[:, :, None] == kept[:, None, :]
-    tolerance = (same_side * info.eps**0.5).astype(values.dtype)
-    gaps = abs(values[:, None, :] - values[:, :, None])
-    larger = lax.max(sizes[:, None, :], sizes[:, :, None])
-    return gaps <= tolerance * larger + floor, floor
+    info, (x, y) = np.finfo(values.dtype), pairs(values)
+    larger, zero = lax.max(abs(x), abs(y)), lax.full_like(x, 0)
+    together = lax.eq(*pairs(columns.block))
+    largest = lax.select(together, larger, zero).max(1, keepdims=True)
+    floor = 4 * info.eps * largest + info.tiny
+    same_side = lax.eq(*pairs(columns.kept))
+    tolerance = lax.select(same_side, info.eps**0.5 * larger, zero)
+    return ~together | (abs(y - x) <= tolerance + floor), floor
 
 
 def solve(
@@ -54,12 +74,11 @@ def svd_tangents(
     factors: tuple[Array, Array, Array],
     values: Array,
     da: Array,
-    kept: Matrix,
-    excess: Matrix,
+    columns: Columns,
 ) -> tuple[Array, Array, Array]:
-    """dU, dS and dVh. `excess` is rows minus columns, for each block."""
-    u, s, vh = factors
-    same, floor = neighbours(values, kept)
+    """dU, dS and dVh."""
+    (u, s, vh), excess = factors, columns.excess
+    same, floor = neighbours(values, columns)
     sums = values[:, None, :] + values[:, :, None]
     null = sums <= floor
 
@@ -79,7 +98,7 @@ def svd_tangents(
             lambda z: times(z, s),
             outside,
             row,
-            zero | ~possible[:, None, None],
+            zero | ~possible[:, None],
         )
 
     if (excess > 0).any():
@@ -91,10 +110,10 @@ def svd_tangents(
 
 
 def eigh_tangents(
-    factors: tuple[Array, Array], values: Array, da: Array, kept: Matrix
+    factors: tuple[Array, Array], values: Array, da: Array, columns: Columns
 ) -> tuple[Array, Array]:
     """dW and dV for a Hermitian `da`: the rule of the SVD, without Y."""
     w, v = factors
-    same, _ = neighbours(values, kept)
+    same, _ = neighbours(values, columns)
     h = times(dagger(v), times(da, v))
     return jnp.where(same, h, 0), times(v, rotation(w, values, h, same))

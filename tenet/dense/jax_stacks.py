@@ -1,11 +1,11 @@
 # Exported from notebooks/7_jax/01_stacks.py
-"""The blocks of a JAX buffer as a few zero-padded stacks."""
+"""The blocks of a JAX buffer as a few stacks of zero-padded sheets."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,73 +15,102 @@ from tenet.dense.jax_shuffle import (
     Shuffle,
     shuffle,
 )
-from tenet.dense.packing import Array, Indices, Matrix, Packing
+from tenet.dense.packing import Array, Indices, Packing, ragged
 
-Groups: TypeAlias = list[list[int]]
+Extents: TypeAlias = Sequence[tuple[int, ...]]
 
 # Multiply-adds that are worth wasting, to have one stack less to compile.
-FREE_WASTE = 60_000
+FREE_WASTE = 700_000
 
 
-def similar(extents: Sequence[tuple[int, ...]]) -> Groups:
-    """Group jobs whose cost is the product of their extents.
+class Stack(NamedTuple):
+    """Some blocks, and for each its sheet and its corner on that sheet."""
 
-    Equal jobs stay together, in the order of `equal`.
-    """
-    groups: Groups = []
-    for jobs in sorted(
-        equal(extents), key=lambda x: -math.prod(extents[x[0]])
-    ):
-        joined = [extents[i] for i in (groups[-1] + jobs if groups else [])]
-        padded = len(joined) * math.prod(map(max, zip(*joined)))
-        if groups and padded <= 1.2 * sum(map(math.prod, joined)) + FREE_WASTE:
-            groups[-1] += jobs
-        else:
-            groups.append(jobs)
-    return groups
+    members: list[int]
+    sheets: Indices
+    corners: Indices
+
+    def seen(self, *axes: int) -> Stack:
+        """The same stack, for the matrices that span these two extents."""
+        return self._replace(corners=self.corners[:, axes])
 
 
-def equal(keys: Sequence[object]) -> Groups:
-    """Group equal keys."""
+def one_each(members: list[int], extents: Extents = ()) -> Stack:
+    """A sheet for every block."""
+    count = len(members)
+    return Stack(members, np.arange(count), np.zeros((count, 3), int))
+
+
+def first_fit(members: list[int], extents: Extents) -> Stack:
+    """Blocks side by side, on sheets that just hold the largest."""
+    sizes, stack = np.array([extents[i] for i in members]), one_each(members)
+    limit, filled, count = sizes.max(0), np.zeros_like(sizes), 1
+    for i, size in enumerate(sizes):
+        sheet = (filled[:count] + size <= limit).all(1).argmax()
+        stack.sheets[i], stack.corners[i] = sheet, filled[sheet]
+        filled[sheet] += size
+        count = max(count, sheet + 2)  # the last sheet is always blank
+    return stack
+
+
+def equal(keys: Sequence[object]) -> list[list[int]]:
+    """The positions of equal keys."""
     groups: dict[object, list[int]] = {}
     for i, key in enumerate(keys):
         groups.setdefault(key, []).append(i)
     return list(groups.values())
 
 
-def locate(packing: Packing, group: list[int]) -> tuple[Indices, Matrix]:
-    """Each stacked entry's place in the buffer, and whether it has one."""
-    table = [(packing.parts[i][0].start, *packing.shapes[i]) for i in group]
-    start, rows, cols = np.array(table).T[:, :, None, None]
-    i, j = np.ogrid[: rows.max(), : cols.max()]
-    return start + i * cols + j, (i < rows) & (j < cols)
-
-
-def to_stacks(flat: Array, packing: Packing, groups: Groups) -> list[Array]:
-    """One array of shape (blocks, rows, cols) for each group."""
-    stacks = []
-    for group in groups:
-        places, used = locate(packing, group)
-        by = Shuffle(
-            places[used], np.flatnonzero(used), None, (flat.size, used.size)
-        )
-        stacks.append(lax.reshape(shuffle(flat, by), used.shape))
+def arrange(
+    extents: Extents, place: Callable[[list[int], Extents], Stack] = first_fit
+) -> list[Stack]:
+    """Stacks for jobs whose cost is the product of their three extents."""
+    costs = list(map(math.prod, extents))
+    stacks: list[Stack] = []
+    for jobs in sorted(equal(extents), key=lambda x: -costs[x[0]]):
+        if stacks and costs[jobs[0]]:
+            joined = place(stacks[-1].members + jobs, extents)
+            sheet = np.max([extents[i] for i in joined.members], 0).prod()
+            needed = sum(costs[i] for i in joined.members)
+            if (joined.sheets.max() + 1) * sheet <= 1.2 * needed + FREE_WASTE:
+                stacks[-1] = joined
+                continue
+        if costs[jobs[0]]:
+            stacks.append(one_each(jobs))
     return stacks
 
 
+def locate(packing: Packing, stack: Stack) -> tuple[Indices, ...]:
+    """Each entry's place in the buffer, and its sheet, row and column."""
+    table = [packing.parts[i] for i in stack.members]
+    starts, rows, cols = np.array([(x.start, *shape) for x, shape in table]).T
+    block, index = ragged(rows * cols)
+    row, col = np.divmod(index, cols[block])
+    top, left = stack.corners[block, :2].T
+    return starts[block] + index, stack.sheets[block], top + row, left + col
+
+
+def to_stack(flat: Array, packing: Packing, stack: Stack) -> Array:
+    """An array of shape (sheets, rows, cols)."""
+    ends = stack.corners[:, :2] + [packing.shapes[i] for i in stack.members]
+    shape = int(stack.sheets.max()) + 1, *ends.max(0).tolist()
+    places, *where = locate(packing, stack)
+    targets, size = np.ravel_multi_index(where, shape), math.prod(shape)
+    by = Shuffle(places, targets, None, (flat.size, size))
+    return lax.reshape(shuffle(flat, by), shape)
+
+
 def from_stacks(
-    stacks: Sequence[Array], packing: Packing, groups: Groups
+    arrays: Sequence[Array], packing: Packing, stacks: Sequence[Stack]
 ) -> Array:
-    """The buffer whose blocks are the top left corners of the stacks."""
+    """The buffer whose blocks start at the corners; absent ones are zero."""
     sources, targets, start = [], [], 0
-    for stack, group in zip(stacks, groups):
-        places, used = locate(packing, group)
-        sources.append(
-            start + np.ravel_multi_index(used.nonzero(), stack.shape)
-        )
-        targets.append(places[used])
-        start += stack.size
-    flat = lax.concatenate([lax.reshape(x, (x.size,)) for x in stacks], 0)
+    for array, stack in zip(arrays, stacks):
+        places, *where = locate(packing, stack)
+        sources.append(start + np.ravel_multi_index(where, array.shape))
+        targets.append(places)
+        start += array.size
+    flat = lax.concatenate([lax.reshape(x, (x.size,)) for x in arrays], 0)
     sizes = start, packing.size
     return shuffle(
         flat,

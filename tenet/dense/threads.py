@@ -32,6 +32,17 @@ def blas_libraries() -> list[Any]:
     return [library for library in found if library.user_api == "blas"]
 
 
+def set_threads(library: Any, count: int) -> None:
+    # threadpoolctl 3.8 obeys only the first thread that ever asked. Our own
+    # lock keeps the callers in order, and any thread may be one.
+    getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
+
+
+def hold_blas() -> None:
+    for library in blas_libraries():
+        set_threads(library, 1)
+
+
 def keep_heap() -> None:
     """Stop glibc from returning each temporary array to the system.
 
@@ -63,8 +74,7 @@ class Cores:
             self.borrowers.add(borrower)
             if not self.setting:
                 self.setting = [b.get_num_threads() for b in blas_libraries()]
-                for library in blas_libraries():
-                    library.set_num_threads(1)
+            hold_blas()
             if workers and not self.workers:
                 keep_heap()
             while self.workers < workers:
@@ -74,17 +84,25 @@ class Cores:
     def give_back(self, borrower: object) -> None:
         with self.lock:
             self.borrowers.discard(borrower)
-            if not self.borrowers:
-                self.restore()
+            self.restore(last=not self.borrowers)
 
-    def restore(self) -> None:
+    def restore(self, last: bool = True) -> None:
         for library, count in zip(blas_libraries(), self.setting):
-            library.set_num_threads(count)
-        self.setting = []
+            # These two keep a setting for each thread.
+            layer = getattr(library, "threading_layer", None)
+            if last or library.internal_api == "mkl" or layer == "openmp":
+                set_threads(library, count)
+        if last:
+            self.setting = []
 
     def serve(self) -> None:
         while True:
-            self.tasks.get()()
+            task = self.tasks.get()
+            with self.lock:
+                if self.setting:
+                    hold_blas()
+            task()
+            del task  # and the arrays that it holds
 
 
 cores = Cores()
