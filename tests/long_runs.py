@@ -3,6 +3,7 @@
 import _thread
 import gc
 import multiprocessing
+import os
 import signal
 import sys
 import threading
@@ -59,6 +60,52 @@ def threads():
         for job in jobs:
             job.result()
         assert blas_threads() == {2} and pool.cores.workers == 1
+
+
+def other_thread():
+    """BLAS is held, and let go, whichever thread happens to call."""
+
+    def seen_by_kernels():
+        return pool.share(blas_threads, [()] * 4, [1] * 4, 2)
+
+    with threadpool_limits(2), ThreadPoolExecutor(1) as executor:
+        assert seen_by_kernels() == [{1}] * 4
+        assert executor.submit(seen_by_kernels).result() == [{1}] * 4
+        assert blas_threads() == {2}
+
+
+def compiled_batches():
+    """JAX's LAPACK hangs if all its threads start a batch at once."""
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    import jax
+
+    from tenet.dense import jax_factorize
+
+    jax_factorize.WORTH_A_CALLBACK = float("inf")
+    v = GradedSpace.new(U1, dict(enumerate([200, 200, 199, 199, 198, 198])))
+    t = SymmetricTensor.random([Leg(v, OUT), Leg(v, IN)], 0).to_backend("jax")
+    batch = jax.tree.map(lambda x: np.stack([x, x]), t)
+    for f, x in (linalg.svd, t), (jax.vmap(linalg.svd), batch):
+        program = jax.jit(f)
+        with threadpool_limits(1):
+            for _ in range(40):
+                jax.block_until_ready(program(x))
+
+
+def subnormals():
+    """A compiled program must not leave our threads flushing them to zero."""
+    import jax
+
+    t = SymmetricTensor.random([Leg(LARGE, OUT), Leg(LARGE, IN)], 0)
+    jax.jit(linalg.svd)(t.to_backend("jax"))
+    both = threading.Barrier(2, timeout=60)
+
+    def doubled():
+        both.wait()
+        return bool(2 * np.float64(1e-310))
+
+    assert pool.share(doubled, [()] * 2, [1] * 2, 2) == [True, True]
 
 
 def in_child(seed):

@@ -23,7 +23,7 @@ from tenet import (
     linalg,
     norm,
 )
-from tenet.dense import drivers, jax_spectral, singular
+from tenet.dense import drivers, jax_drivers, singular
 from tenet.symmetry import SU2, U1, SU2Sector, ZNProvider, fZ2
 from tests.examples import (
     assert_close,
@@ -115,14 +115,15 @@ def test_a_failing_fast_driver_is_replaced(monkeypatch, n, dtype, symptom):
     assert failures >= {"syevd", "gesdd" if n < 100 else "bdsdc"}
 
 
-def test_a_failing_fast_driver_is_replaced_under_jit(monkeypatch):
-    real, failures = jax_spectral.retried, []
+@pytest.mark.parametrize("route", ["by_jax"], indirect=True)
+def test_a_failing_fast_driver_is_replaced_under_jit(monkeypatch, route):
+    real, failures = jax_drivers.retried, []
 
     def failing(fast, slow, a):
         failures.append(a.shape)
         return real(lambda a: tuple(x * np.nan for x in fast(a)), slow, a)
 
-    monkeypatch.setattr(jax_spectral, "retried", failing)
+    monkeypatch.setattr(jax_drivers, "retried", failing)
     check_both_factorizations(lambda f, t: jax.jit(f)(t), 37, complex)
     assert len(failures) >= 2
 

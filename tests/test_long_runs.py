@@ -11,7 +11,17 @@ SCRIPT = Path(__file__).with_name("long_runs.py")
 
 
 @pytest.mark.parametrize(
-    "scenario", ["threads", "fork", "interrupt", "one_thread", "caches"]
+    "scenario",
+    [
+        "threads",
+        "other_thread",
+        "compiled_batches",
+        "subnormals",
+        "fork",
+        "interrupt",
+        "one_thread",
+        "caches",
+    ],
 )
 def test_scenario(scenario):
     done = subprocess.run(

@@ -8,7 +8,7 @@
 # |---|---|---|
 # | `numpy.linalg` | 7 to 20 µs | yes, but computes `float32` in double |
 # | `scipy.linalg.lapack` | about 1 µs | no |
-# | a function pointer and `ctypes` | 10 to 20 µs | yes |
+# | a function pointer and `ctypes` | 5 to 10 µs | yes |
 #
 # A 4 x 4 SVD takes 3 µs, so small blocks take the second route. Large ones
 # take the third, and can then run side by side.
@@ -33,6 +33,7 @@ import scipy.linalg
 from scipy.linalg import cython_lapack
 
 from tenet.dense.packing import Matrix
+from tenet.dense.threads import crowded
 
 # %% tags=["export"]
 PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
@@ -79,18 +80,21 @@ def integer(value: int) -> Any:
     return ctypes.byref(ctypes.c_int(checked_size(value)))
 
 
-def by_reference(argument: Any) -> Any:
-    if type(argument) is int:
-        return integer(argument)
-    if type(argument) is bytes:
-        return argument
-    return ctypes.byref(ctypes.c_char.from_buffer(argument))
+address_of = (ctypes.c_char * 0).from_buffer
 
 
 def call(name: str, char: str, *arguments: Any) -> int:
     """Run a routine on bytes, ints and C-ordered arrays; return `info`."""
     info = ctypes.c_int()
-    pointer(name, char)(*map(by_reference, arguments), ctypes.byref(info))
+    references = [
+        integer(x)
+        if type(x) is int
+        else x
+        if type(x) is bytes
+        else address_of(x)
+        for x in arguments
+    ]
+    pointer(name, char)(*references, ctypes.byref(info))
     if info.value < 0:
         raise RuntimeError(f"LAPACK's {name} refused argument {-info.value}")
     return info.value
@@ -122,9 +126,13 @@ Inputs are finite and are never written to. They may be empty.
 
 from numpy.linalg import LinAlgError
 
-# Below this many entries, divide and conquer has nothing to divide.
-SMALL = 900
+SMALL = 900  # entries; below this, divide and conquer gains nothing
 PANEL = 64  # LAPACK's blocked routines want this much workspace per row
+
+
+def is_small(a: Matrix, most: int = SMALL) -> bool:
+    """Whether to take the route that is quick to call but holds the lock."""
+    return a.size <= most // 4 or (a.size <= most and not crowded.get())
 
 
 @functools.lru_cache(maxsize=256)
@@ -158,7 +166,9 @@ def eigh_in_place(v: Matrix) -> tuple[Matrix, Matrix] | None:
 
 def eigh(a: Matrix) -> tuple[Matrix, Matrix]:
     """``a = v @ diag(w) @ v.conj().T`` for Hermitian `a`; `w` ascends."""
-    if a.size > SMALL and (found := eigh_in_place(np.conjugate(a, order="C"))):
+    if not is_small(a) and (
+        found := eigh_in_place(np.conjugate(a, order="C"))
+    ):
         return found
     if not a.size:
         return np.empty(0, a.real.dtype), a
@@ -189,7 +199,7 @@ def values(a: Matrix, hermitian: bool) -> Matrix:
     found, name = np.empty(k, char.lower()), "syev" if hermitian else "gesvd"
     if not k:
         return found
-    if a.size <= SMALL:
+    if is_small(a):
         *results, info = wrapped(name, char)(a.T, 0)
         found = results[0 if hermitian else 1]
     else:
@@ -267,7 +277,7 @@ def qr(a: Matrix, complete: bool = False) -> tuple[Matrix, Matrix]:
     width = m if complete else k
     if not k:
         return np.eye(m, width, dtype=char), a[:0]
-    if a.size <= UNBLOCKED and width == k:
+    if is_small(a, UNBLOCKED) and width == k:
         packed, tau, _, _ = wrapped("geqrf", char)(a)
         r = (packed if k == m else packed[:k]) * upper_triangle(k, n, char)
         packed = packed if k == n else packed[:, :k]
@@ -276,9 +286,10 @@ def qr(a: Matrix, complete: bool = False) -> tuple[Matrix, Matrix]:
     columns[:n] = a.T
     work = scratch(PANEL * len(columns), char)
     call("geqrf", char, m, n, columns, m, tau, *work)
-    r = np.tril(columns[:n, :k]).T
+    r = np.zeros((n, k), char)
+    call("lacpy", char, b"U", k, n, columns, m, r, k)
     call("orgqr", char, m, width, k, columns, m, tau, *work)
-    return columns[:width].T, r
+    return columns[:width].T, r.T
 
 
 # %%

@@ -29,6 +29,23 @@ from tenet.dense.packing import Array, Packing
 # %% tags=["export"]
 Kernel: TypeAlias = Callable[..., tuple[Array, ...]]
 Ranks: TypeAlias = tuple[int, ...]
+Job: TypeAlias = tuple[str, Packing, Ranks | None]  # a method, its arguments
+
+# What each factor spans: the rows (0), the columns (1) or the bond (2).
+FACTORS = {"svd": ((0, 2), (2, 2), (2, 1)), "eigh": ((2, 2), (0, 2))}
+
+
+@functools.lru_cache(maxsize=64)
+def results_of(job: Job, dtype: Any) -> list[tuple[Packing, Any]]:
+    """The packing and type of each factor. The values come as rows."""
+    name, packing, ranks = job
+    sizes = *zip(*packing.shapes), ranks or tuple(map(min, packing.shapes))
+    return [
+        (Packing((1, k) for k in sizes[2]), np.finfo(dtype).dtype)
+        if i == j
+        else (Packing(zip(sizes[i], sizes[j])), dtype)
+        for i, j in FACTORS[name]
+    ]
 
 
 class Backend(Protocol):
@@ -46,8 +63,13 @@ class Backend(Protocol):
         flats: tuple[Array, ...],
         packings: tuple[Packing, ...],
         *options: Any,
+        results: tuple[Packing, ...] = (),
     ) -> Sequence[Array]:
-        """Buffers of ``kernel(backend, *matrices, *options)``."""
+        """Buffers of ``kernel(backend, *matrices, *options)``.
+
+        If the `results` have the type of the input, giving their packings
+        saves a copy.
+        """
 
     def svd(
         self, flat: Array, packing: Packing, ranks: Ranks | None
@@ -120,7 +142,7 @@ from tenet.cache import cache_bytes
 from tenet.dense import boxes, drivers, exponential, powers, singular
 from tenet.dense.magnitude import vector_norm
 from tenet.dense.packing import Indices, Matrix, join
-from tenet.dense.threads import run_each
+from tenet.dense.threads import WAKES_BLAS, run_each
 
 Blocks: TypeAlias = list[tuple[Matrix, ...]]
 
@@ -129,117 +151,102 @@ SVD_COST, EIGH_COST, KERNEL_COST = 45, 28, 7
 LARGE_BUFFER = 50_000  # entries, from which a second copy is felt
 
 
-def cubic(a: Matrix, *_: Any) -> int:
-    return 1 + a.size * int(min(a.shape) + 100)  # small blocks run slower
-
-
-def linear(a: Matrix, *_: Any) -> int:
-    return 1 + a.size
-
-
 def join_all(blocks: Blocks, size: int) -> list[Matrix]:
     """One buffer for each of the results; about `size` entries in each."""
     if size < 100 * len(blocks):
         return list(map(join, zip(*blocks)))
-    if size < LARGE_BUFFER:
-        return [np.concatenate(x, axis=None) for x in zip(*blocks)]
-    shapes = [
-        [np.atleast_2d(x).shape for x in result] for result in zip(*blocks)
-    ]
-    dtypes = [x.dtype for x in blocks[0]]
-    work = boxes.COPY_COST * size * len(dtypes)
-    return fill(lambda *x: x, list(zip(*blocks)), shapes, dtypes, work, linear)
+    return [np.concatenate(x, axis=None) for x in zip(*blocks)]
 
 
 def fill(
     kernel: Kernel,
-    columns: Any,
-    shapes: Any,
-    dtypes: Any,
-    work: int,
-    cost: Any,
+    columns: Sequence[Sequence[Any]],
+    results: Sequence[tuple[Packing, Any]],
+    *schedule: Any,
 ) -> list[Matrix]:
-    """Like `run_each`, but each result goes to its buffer as it comes."""
-    packings = list(map(Packing, shapes))
-    buffers = [np.empty(p.size, dtype) for p, dtype in zip(packings, dtypes)]
+    """Like `run_each`, but each result goes to its buffer as it comes.
 
-    def store(views: tuple[Matrix, ...], *arguments: Any) -> None:
-        for view, result in zip(views, kernel(*arguments)):
-            view[...] = result
+    `results` has the packing and the type of each buffer.
+    """
+    buffers = [np.empty(packing.size, dtype) for packing, dtype in results]
 
-    views = list(zip(*map(Packing.split, packings, buffers)))
-    run_each(
-        store, (views, *columns), work, lambda _, *x: cost(*x), products=True
-    )
+    def store(block: int, *arguments: Any) -> None:
+        for buffer, (packing, _), result in zip(
+            buffers, results, kernel(*arguments)
+        ):
+            span, shape = packing.parts[block]
+            buffer[span].reshape(shape)[...] = result
+
+    run_each(store, (range(len(columns[0])), *columns), *schedule)
     return buffers
 
 
-def svd_into(
+def factors_of(
     kernel: Kernel,
-    columns: Any,
+    columns: Sequence[Sequence[Any]],
     flat: Matrix,
-    packing: Packing,
-    ranks: Ranks | None,
-    work: int,
-    cost: Any,
+    job: Job,
+    *schedule: Any,
 ) -> list[Matrix]:
-    if packing.size < LARGE_BUFFER:
-        found = run_each(
-            kernel, columns, work, cost, products=kernel is finish
-        )
-        return join_all(found, packing.size)
-    rows, cols = zip(*packing.shapes)
-    ranks = ranks or tuple(map(min, packing.shapes))
-    shapes = zip(rows, ranks), [(1, k) for k in ranks], zip(ranks, cols)
-    dtypes = flat.dtype, flat.real.dtype, flat.dtype
-    return fill(kernel, columns, shapes, dtypes, work, cost)
+    """The buffers of a job's factors, from a kernel for one block."""
+    if flat.size < LARGE_BUFFER:
+        return join_all(run_each(kernel, columns, *schedule), flat.size)
+    return fill(kernel, columns, results_of(job, flat.dtype), *schedule)
 
 
 def svd_stages(flat: Matrix, packing: Packing) -> list[singular.Staged]:
-    blocks = (packing.split(flat),)
-    return run_each(singular.staged, blocks, SVD_COST * packing.work, cubic)
-
-
-def finish(stage: singular.Staged, rank: int) -> tuple[Matrix, ...]:
-    u, vh = stage[1](rank)
-    return u, stage[0][:rank], vh
+    blocks, work = (packing.split(flat),), SVD_COST * packing.work
+    return run_each(singular.staged, blocks, work, packing.costs)
 
 
 def finish_svd(
     stages: list[singular.Staged], ranks: Ranks, flat: Matrix, packing: Packing
 ) -> list[Matrix]:
-    def cost(stage: singular.Staged, rank: int) -> int:
-        return 1 + rank * len(stage[0]) ** 2
+    def finish(stage: singular.Staged, rank: int) -> tuple[Matrix, ...]:
+        u, vh = stage[1](rank)
+        return u, stage[0][:rank], vh
 
-    return svd_into(
-        finish, (stages, ranks), flat, packing, ranks, 3 * packing.work, cost
-    )
+    def costs() -> list[int]:
+        return [1 + k * m * n for k, (m, n) in zip(ranks, packing.shapes)]
+
+    job, work = ("svd", packing, ranks), 3 * packing.work
+    return factors_of(finish, (stages, ranks), flat, job, work, costs, True)
 
 
 def eigh_blocks(flat: Matrix, packing: Packing) -> Blocks:
-    blocks = (packing.split(flat),)
-    return run_each(drivers.eigh, blocks, EIGH_COST * packing.work, cubic)
+    blocks, work = (packing.split(flat),), EIGH_COST * packing.work
+    return run_each(drivers.eigh, blocks, work, packing.costs)
 
 
 def finish_eigh(
-    blocks: Blocks, ranks: Ranks | None, packing: Packing
+    blocks: Blocks, ranks: Ranks, packing: Packing
 ) -> list[Matrix]:
-    if ranks:
-        kept = [
-            (-abs(w)).argsort(kind="stable")[:rank]
-            for (w, _), rank in zip(blocks, ranks)
-        ]
-        blocks = [(w[k], v[:, k]) for (w, v), k in zip(blocks, kept)]
+    kept = [
+        (-abs(w)).argsort(kind="stable")[:rank]
+        for (w, _), rank in zip(blocks, ranks)
+    ]
+    blocks = [(w[k], v[:, k]) for (w, v), k in zip(blocks, kept)]
     return join_all(blocks, packing.size)
 
 
 def transposed(flat: Matrix, packing: Packing) -> Matrix:
-    return join_all([(a.T,) for a in packing.split(flat)], packing.size)[0]
+    blocks = packing.split(flat)
+    if packing.size < 4 * LARGE_BUFFER:
+        return join_all([(a.T,) for a in blocks], packing.size)[0]
+    results = [(Packing(a.T.shape for a in blocks), flat.dtype)]
+    work = boxes.COPY_COST * flat.size
+    return fill(lambda a: (a.T,), (blocks,), results, work, packing.costs)[0]
 
 
 @cache_bytes(2**24)
 def transposition(packing: Packing) -> Indices:
     return transposed(np.arange(packing.size), packing)
+
+
+def product_work(*packings: Packing) -> int:
+    if packings[0].size * packings[1].size < WAKES_BLAS:
+        return 0  # too little to be worth counting
+    return max(packing.work for packing in packings)
 
 
 class NumpyBackend:
@@ -263,31 +270,36 @@ class NumpyBackend:
         flats: tuple[Matrix, ...],
         packings: tuple[Packing, ...],
         *options: Any,
+        results: tuple[Packing, ...] = (),
     ) -> list[Matrix]:
-        count = len(packings[0].shapes)
-        results = run_each(
-            functools.partial(kernel, self),
-            [
-                *map(Packing.split, packings, flats),
-                *[(x,) * count for x in options],
-            ],
-            KERNEL_COST * packings[0].work,
-            cubic,
-        )
-        return join_all(results, packings[0].size)
+        first, kernel = packings[0], functools.partial(kernel, self)
+        columns = [
+            *map(Packing.split, packings, flats),
+            *[(x,) * len(first.shapes) for x in options],
+        ]
+        schedule = KERNEL_COST * first.work, first.costs
+        if not results or first.size < LARGE_BUFFER:
+            return join_all(run_each(kernel, columns, *schedule), first.size)
+        typed = [(packing, flats[0].dtype) for packing in results]
+        return fill(kernel, columns, typed, *schedule)
 
     def svd(
         self, flat: Matrix, packing: Packing, ranks: Ranks | None
     ) -> list[Matrix]:
         if ranks:
             return finish_svd(svd_stages(flat, packing), ranks, flat, packing)
-        blocks, work = (packing.split(flat),), SVD_COST * packing.work
-        return svd_into(singular.svd, blocks, flat, packing, None, work, cubic)
+        blocks, job = (packing.split(flat),), ("svd", packing, None)
+        work = SVD_COST * packing.work
+        return factors_of(singular.svd, blocks, flat, job, work, packing.costs)
 
     def eigh(
         self, flat: Matrix, packing: Packing, ranks: Ranks | None
     ) -> list[Matrix]:
-        return finish_eigh(eigh_blocks(flat, packing), ranks, packing)
+        if ranks:
+            return finish_eigh(eigh_blocks(flat, packing), ranks, packing)
+        blocks, job = (packing.split(flat),), ("eigh", packing, None)
+        work = EIGH_COST * packing.work
+        return factors_of(drivers.eigh, blocks, flat, job, work, packing.costs)
 
     def matmul(
         self, a: Matrix, b: Matrix, packings: Sequence[Packing]
@@ -299,8 +311,13 @@ class NumpyBackend:
         run_each(
             np.ndarray.dot if result.size < 20_000 else np.matmul,
             list(map(Packing.split, packings, (a, b, result))),
-            1.2 * max(packings[0].work, packings[1].work, packings[2].work),
-            lambda x, y, _: 1 + x.size * y.shape[1],
+            1.2 * product_work(*packings),
+            lambda: [
+                1 + m * k * n
+                for (m, k), (_, n) in zip(
+                    packings[0].shapes, packings[1].shapes
+                )
+            ],
             products=True,
         )
         return result

@@ -25,7 +25,7 @@ import numpy as np
 
 from tenet.dense import drivers, singular
 from tenet.dense.magnitude import exponent_of, rescaled, vector_norm
-from tenet.dense.numpy_backend import SVD_COST, cubic
+from tenet.dense.numpy_backend import SVD_COST
 from tenet.dense.packing import Matrix, Packing
 from tenet.dense.threads import run_each
 
@@ -127,8 +127,9 @@ def sketch_blocks(
         noise = rng.uniform(-(3**0.5), 3**0.5, (largest, PROBES + widest))
         jobs = [(blocks[i], n, found[i].vh, noise) for i, n in widths.items()]
         work = SVD_COST * packing.work // 4
+        costs = Packing(packing.shapes[i] for i in widths).costs
         for i, result in zip(
-            widths, run_each(sketch, list(zip(*jobs)), work, cubic)
+            widths, run_each(sketch, list(zip(*jobs)), work, costs)
         ):
             found[i] = result
         widths = {

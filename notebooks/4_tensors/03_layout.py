@@ -276,11 +276,8 @@ def in_map_order(structure: Structure) -> Structure:
 def boxes_of(structure: Structure) -> Boxes:
     """The blocks as boxes of the buffer, with their axes in map order."""
     rows, cols, pairs = structure.rows, structure.cols, structure.pairs
-    starts, widths = np.array(
-        list(
-            zip(*[(span.start, n) for span, (_, n) in structure.packing.parts])
-        )
-    ).take(pairs.sector, 1)
+    starts = np.array(structure.packing.bounds)[pairs.sector]
+    widths = np.array([n for _, n in structure.packing.shapes])[pairs.sector]
     (first_row, row_steps), (first_col, col_steps) = rows.places, cols.places
     dims = rows.dims.take(pairs.row, 0), cols.dims.take(pairs.col, 0)
     strides = (

@@ -62,11 +62,12 @@ def factor(
         as_flag(positive, "positive"),
     )
     backend, structure, data = lower(t, axes)
-    frame = frame_of(structure)
-    left, right = backend.blockwise(
-        kernel, (data,), (structure.packing,), *options
+    left, _, right, _ = frame_of(structure)
+    results = (left.packing, right.packing) if method == "lapack" else ()
+    first, second = backend.blockwise(
+        kernel, (data,), (structure.packing,), *options, results=results
     )
-    return wrap(frame.left, left), wrap(frame.right, right)
+    return wrap(left, first), wrap(right, second)
 
 
 def qr(

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeAlias, cast
@@ -15,6 +16,23 @@ from tenet.dense.packing import Array, Packing
 
 Kernel: TypeAlias = Callable[..., tuple[Array, ...]]
 Ranks: TypeAlias = tuple[int, ...]
+Job: TypeAlias = tuple[str, Packing, Ranks | None]  # a method, its arguments
+
+# What each factor spans: the rows (0), the columns (1) or the bond (2).
+FACTORS = {"svd": ((0, 2), (2, 2), (2, 1)), "eigh": ((2, 2), (0, 2))}
+
+
+@functools.lru_cache(maxsize=64)
+def results_of(job: Job, dtype: Any) -> list[tuple[Packing, Any]]:
+    """The packing and type of each factor. The values come as rows."""
+    name, packing, ranks = job
+    sizes = *zip(*packing.shapes), ranks or tuple(map(min, packing.shapes))
+    return [
+        (Packing((1, k) for k in sizes[2]), np.finfo(dtype).dtype)
+        if i == j
+        else (Packing(zip(sizes[i], sizes[j])), dtype)
+        for i, j in FACTORS[name]
+    ]
 
 
 class Backend(Protocol):
@@ -32,8 +50,13 @@ class Backend(Protocol):
         flats: tuple[Array, ...],
         packings: tuple[Packing, ...],
         *options: Any,
+        results: tuple[Packing, ...] = (),
     ) -> Sequence[Array]:
-        """Buffers of ``kernel(backend, *matrices, *options)``."""
+        """Buffers of ``kernel(backend, *matrices, *options)``.
+
+        If the `results` have the type of the input, giving their packings
+        saves a copy.
+        """
 
     def svd(
         self, flat: Array, packing: Packing, ranks: Ranks | None

@@ -165,8 +165,8 @@ def move_by_table(flat: Matrix, plan: Plan) -> Matrix:
         if weights is not None:
             np.multiply(moved[part], weights[part], moved[part], dtype=dtype)
 
-    chunks = (range(0, len(sources), CHUNK),)
-    run_each(gather, chunks, COPY_COST * len(sources), lambda _: 1)
+    starts, work = range(0, len(sources), CHUNK), COPY_COST * len(sources)
+    run_each(gather, (starts,), work, lambda: [1] * len(starts))
     if targets is None:
         return moved
     result = np.zeros(plan.target.size, dtype)
@@ -200,7 +200,12 @@ def move_by_views(flat: Matrix, plan: Plan) -> Matrix:
         # Threads would spend their time waiting for each other on small boxes.
         work = COPY_COST * plan.entries * (plan.entries > 50_000 * len(there))
         jobs = list(zip(*mixing.groups))
-        run_each(mix, jobs, work, lambda x, y, _: len(y) * here[x[0]].size)
+        run_each(
+            mix,
+            jobs,
+            work,
+            lambda: [len(y) * here[x[0]].size for x, y, _ in mixing.groups],
+        )
     return result
 
 

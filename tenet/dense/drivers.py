@@ -18,10 +18,15 @@ from tenet.dense.lapack import (
     wrapped,
 )
 from tenet.dense.packing import Matrix
+from tenet.dense.threads import crowded
 
-# Below this many entries, divide and conquer has nothing to divide.
-SMALL = 900
+SMALL = 900  # entries; below this, divide and conquer gains nothing
 PANEL = 64  # LAPACK's blocked routines want this much workspace per row
+
+
+def is_small(a: Matrix, most: int = SMALL) -> bool:
+    """Whether to take the route that is quick to call but holds the lock."""
+    return a.size <= most // 4 or (a.size <= most and not crowded.get())
 
 
 @functools.lru_cache(maxsize=256)
@@ -55,7 +60,9 @@ def eigh_in_place(v: Matrix) -> tuple[Matrix, Matrix] | None:
 
 def eigh(a: Matrix) -> tuple[Matrix, Matrix]:
     """``a = v @ diag(w) @ v.conj().T`` for Hermitian `a`; `w` ascends."""
-    if a.size > SMALL and (found := eigh_in_place(np.conjugate(a, order="C"))):
+    if not is_small(a) and (
+        found := eigh_in_place(np.conjugate(a, order="C"))
+    ):
         return found
     if not a.size:
         return np.empty(0, a.real.dtype), a
@@ -71,7 +78,7 @@ def values(a: Matrix, hermitian: bool) -> Matrix:
     found, name = np.empty(k, char.lower()), "syev" if hermitian else "gesvd"
     if not k:
         return found
-    if a.size <= SMALL:
+    if is_small(a):
         *results, info = wrapped(name, char)(a.T, 0)
         found = results[0 if hermitian else 1]
     else:
@@ -131,7 +138,7 @@ def qr(a: Matrix, complete: bool = False) -> tuple[Matrix, Matrix]:
     width = m if complete else k
     if not k:
         return np.eye(m, width, dtype=char), a[:0]
-    if a.size <= UNBLOCKED and width == k:
+    if is_small(a, UNBLOCKED) and width == k:
         packed, tau, _, _ = wrapped("geqrf", char)(a)
         r = (packed if k == m else packed[:k]) * upper_triangle(k, n, char)
         packed = packed if k == n else packed[:, :k]
@@ -140,6 +147,7 @@ def qr(a: Matrix, complete: bool = False) -> tuple[Matrix, Matrix]:
     columns[:n] = a.T
     work = scratch(PANEL * len(columns), char)
     call("geqrf", char, m, n, columns, m, tau, *work)
-    r = np.tril(columns[:n, :k]).T
+    r = np.zeros((n, k), char)
+    call("lacpy", char, b"U", k, n, columns, m, r, k)
     call("orgqr", char, m, width, k, columns, m, tau, *work)
-    return columns[:width].T, r
+    return columns[:width].T, r.T

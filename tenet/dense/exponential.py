@@ -58,6 +58,7 @@ DEGREES = np.array([0, 1, 2, 3, 6])
 
 
 MOST_SQUARINGS = 5
+STRIP = 100  # rows of a Hermitian product that are computed at a time
 STACKED = 48  # up to this size, several matrices may share a stack
 
 
@@ -68,20 +69,33 @@ def largest_norm(stack: Matrix) -> float:
     return math.sqrt(np.vecdot(rows, rows).real.max())
 
 
+def product(x: Matrix, y: Matrix, out: Matrix, hermitian: bool) -> Matrix:
+    """``x @ y`` for stacks. A `hermitian` one is mirrored from below."""
+    if not hermitian:
+        return np.matmul(x, y, out)
+    if x is y and x.dtype.kind == "f":  # NumPy knows this case itself
+        return np.matmul(x, x.mT, out)
+    n = x.shape[1]
+    step = -(-n // min(8, 1 + n // STRIP))
+    for start in range(0, n, step):
+        rows, left = slice(start, start + step), slice(start + step)
+        np.matmul(x[:, rows], y[:, :, left], out[:, rows, left])
+        out[:, :start, rows] = out[:, rows, :start].conj().mT
+    return out
+
+
 def taylor(stack: Matrix) -> Matrix | None:
     """The exponential of each matrix, or None if one is too large."""
     count, n, _ = stack.shape
     if not (norm := largest_norm(stack)) < 1e3:
         return None
-    powers = np.empty((5, count, n, n), stack.dtype)
-    powers[0], powers[1] = 0, stack
-    powers[0].reshape(count, -1)[:, :: n + 1] = 1
-    _, a, square, cube, sixth = powers
-    # NumPy computes x @ x.T in half the time, knowing that it is symmetric.
-    symmetric = n > STACKED and np.array_equal(a, a.mT)
-    np.matmul(a, a.mT if symmetric else a, square)
-    np.matmul(square, a, cube)
-    np.matmul(cube, cube.mT if symmetric else cube, sixth)
+    a, square, cube, sixth = powers = np.empty((4, count, n, n), stack.dtype)
+    a[...] = stack
+    # Then so is every product below, since polynomials in `a` commute.
+    hermitian = n > STRIP and np.array_equal(a, a.conj().mT)
+    product(a, a, square, hermitian)
+    product(square, a, cube, hermitian)
+    product(cube, cube, sixth, hermitian)
 
     omitted = (
         largest_norm(sixth) ** 3 * norm * (1 + norm / 20) / math.factorial(19)
@@ -95,11 +109,13 @@ def taylor(stack: Matrix) -> Matrix | None:
         if squarings
         else COMBINATIONS
     )
-    combined = weights.astype(a.dtype, copy=False).dot(powers.reshape(5, -1))
-    b1, b2, b3, b4, b5 = combined.reshape(powers.shape)
-    b4 += np.matmul(b1, b5, square)
+    weights = weights.astype(a.dtype, copy=False)
+    combined = weights[:, 1:].dot(powers.reshape(4, -1))
+    combined.reshape(5, count, -1)[2:4, :, :: n + 1] += weights[2:4, :1, None]
+    b1, b2, b3, b4, b5 = combined.reshape(5, count, n, n)
+    b4 += product(b1, b5, square, hermitian)
     b3 += b4
-    result: Matrix = b3 @ b4
+    result = product(b3, b4, cube, hermitian)
     result += b2
     for _ in range(squarings):
         result = result @ result
@@ -171,6 +187,6 @@ def expm(flat: Matrix, packing: Packing) -> Matrix:
             exponentiate,
             list(zip(*stacks)),
             6 * packing.work,
-            lambda _, __, shape: shape[0] * shape[1] ** 3,
+            lambda: [count * n**3 for _, _, (count, n, _) in stacks],
         )
     return result

@@ -1,4 +1,4 @@
-# Exported from notebooks/7_jax/04_backend.py
+# Exported from notebooks/7_jax/05_backend.py
 """The dense kernels on JAX."""
 
 from __future__ import annotations
@@ -171,7 +171,7 @@ def dispatched(function: Callable[..., Any], *arrays: int) -> Any:
         )
     )
 
-    def method(*arguments: Any) -> Any:
+    def method(*arguments: Any, **hints: Any) -> Any:
         if not all(
             map(at_hand, jax.tree.leaves([arguments[i] for i in arrays]))
         ):
@@ -180,8 +180,8 @@ def dispatched(function: Callable[..., Any], *arrays: int) -> Any:
             jax.tree.map(np.asarray, x) if i in arrays else x
             for i, x in enumerate(arguments)
         ]
-        result = getattr(get_backend("numpy"), function.__name__)(*on_host)
-        return jax.tree.map(jnp.asarray, result)
+        by_numpy = getattr(get_backend("numpy"), function.__name__)
+        return jax.tree.map(jnp.asarray, by_numpy(*on_host, **hints))
 
     return staticmethod(method)
 

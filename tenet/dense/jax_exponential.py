@@ -1,4 +1,4 @@
-# Exported from notebooks/7_jax/03_kernels.py
+# Exported from notebooks/7_jax/04_functions.py
 """The matrix exponential on JAX, for any norm, with all derivatives."""
 
 from __future__ import annotations

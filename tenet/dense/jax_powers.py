@@ -1,4 +1,4 @@
-# Exported from notebooks/7_jax/03_kernels.py
+# Exported from notebooks/7_jax/04_functions.py
 """Powers and logarithms on JAX, with exact derivatives at degeneracy."""
 
 from __future__ import annotations
@@ -11,10 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tenet.dense.jax_spectral import (
-    anywhere,
-    eigh_stack,
-)
+from tenet.dense.jax_drivers import anywhere, eigh_stack
 from tenet.dense.jax_stacks import (
     arrange,
     dagger,

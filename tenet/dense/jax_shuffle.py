@@ -39,13 +39,16 @@ class Shuffle:
             self.targets, self.sources, self.weights, self.sizes[::-1]
         )
 
+    @property
+    def is_a_few_slices(self) -> bool:
+        jumps = (np.diff(self.sources) != 1) | (np.diff(self.targets) != 1)
+        return 2 * int(jumps.sum()) < min(self.sizes[1] // LONG_RUN, 32)
+
     def evaluate(self, flat: Array) -> Array:
         counts = np.bincount(self.targets, minlength=self.sizes[1])
         layers = counts.max(initial=0)
-        if (
-            not 0 < layers * counts.size <= 4 * len(self.targets) + LONG_RUN
-            or layers > 8
-        ):
+        dense = layers * counts.size <= 4 * len(self.targets) + LONG_RUN
+        if not (0 < layers <= 8 and (dense or self.is_a_few_slices)):
             zeros = jnp.zeros_like(flat, shape=self.sizes[1])
             links = np.arange(len(self.targets))
             return zeros.at[self.targets].add(self.gather(flat, links))

@@ -15,12 +15,12 @@ from tenet.dense.jax_shuffle import (
     Shuffle,
     shuffle,
 )
-from tenet.dense.packing import Array, Indices, Packing, ragged
+from tenet.dense.packing import Array, Indices, Packing
 
 Extents: TypeAlias = Sequence[tuple[int, ...]]
 
 # Multiply-adds that are worth wasting, to have one stack less to compile.
-FREE_WASTE = 700_000
+FREE_WASTE = 200_000
 
 
 class Stack(NamedTuple):
@@ -35,7 +35,7 @@ class Stack(NamedTuple):
         return self._replace(corners=self.corners[:, axes])
 
 
-def one_each(members: list[int], extents: Extents = ()) -> Stack:
+def one_each(members: list[int], _: Extents = ()) -> Stack:
     """A sheet for every block."""
     count = len(members)
     return Stack(members, np.arange(count), np.zeros((count, 3), int))
@@ -68,35 +68,42 @@ def arrange(
     costs = list(map(math.prod, extents))
     stacks: list[Stack] = []
     for jobs in sorted(equal(extents), key=lambda x: -costs[x[0]]):
-        if stacks and costs[jobs[0]]:
+        if not costs[jobs[0]]:
+            break
+        if stacks:
             joined = place(stacks[-1].members + jobs, extents)
             sheet = np.max([extents[i] for i in joined.members], 0).prod()
             needed = sum(costs[i] for i in joined.members)
             if (joined.sheets.max() + 1) * sheet <= 1.2 * needed + FREE_WASTE:
                 stacks[-1] = joined
                 continue
-        if costs[jobs[0]]:
-            stacks.append(one_each(jobs))
+        stacks.append(one_each(jobs))
     return stacks
 
 
-def locate(packing: Packing, stack: Stack) -> tuple[Indices, ...]:
-    """Each entry's place in the buffer, and its sheet, row and column."""
-    table = [packing.parts[i] for i in stack.members]
-    starts, rows, cols = np.array([(x.start, *shape) for x, shape in table]).T
-    block, index = ragged(rows * cols)
-    row, col = np.divmod(index, cols[block])
-    top, left = stack.corners[block, :2].T
-    return starts[block] + index, stack.sheets[block], top + row, left + col
+def locate(
+    packing: Packing, stack: Stack, shape: Sequence[int]
+) -> tuple[Indices, Indices]:
+    """Each entry's place in the buffer, and in a stack of that shape."""
+    _, height, width = shape
+    tops, lefts = stack.corners.T[:2]
+    firsts = (stack.sheets * height + tops) * width + lefts
+    in_buffer, in_stack = [], []
+    for block, first in zip(stack.members, firsts):
+        span, (rows, cols) = packing.parts[block]
+        in_buffer.append(np.arange(span.start, span.stop))
+        in_stack.append(
+            first + width * np.arange(rows)[:, None] + np.arange(cols)
+        )
+    return np.concatenate(in_buffer), np.concatenate(in_stack, axis=None)
 
 
 def to_stack(flat: Array, packing: Packing, stack: Stack) -> Array:
     """An array of shape (sheets, rows, cols)."""
     ends = stack.corners[:, :2] + [packing.shapes[i] for i in stack.members]
     shape = int(stack.sheets.max()) + 1, *ends.max(0).tolist()
-    places, *where = locate(packing, stack)
-    targets, size = np.ravel_multi_index(where, shape), math.prod(shape)
-    by = Shuffle(places, targets, None, (flat.size, size))
+    sizes = flat.size, math.prod(shape)
+    by = Shuffle(*locate(packing, stack, shape), None, sizes)
     return lax.reshape(shuffle(flat, by), shape)
 
 
@@ -106,9 +113,9 @@ def from_stacks(
     """The buffer whose blocks start at the corners; absent ones are zero."""
     sources, targets, start = [], [], 0
     for array, stack in zip(arrays, stacks):
-        places, *where = locate(packing, stack)
-        sources.append(start + np.ravel_multi_index(where, array.shape))
-        targets.append(places)
+        in_buffer, in_stack = locate(packing, stack, array.shape)
+        sources.append(start + in_stack)
+        targets.append(in_buffer)
         start += array.size
     flat = lax.concatenate([lax.reshape(x, (x.size,)) for x in arrays], 0)
     sizes = start, packing.size
@@ -118,17 +125,13 @@ def from_stacks(
     )
 
 
-def in_turn(kernel: Any, calls: Sequence[Sequence[Array]]) -> list[Any]:
-    """``[kernel(*stacks) for stacks in calls]``, for kernels that use LAPACK.
-
-    JAX's LAPACK waits, on its thread pool, for work that it gives to that
-    pool, so two batches at once can deadlock. Hence a sizeable batch runs
-    one matrix at a time, and, for the sake of `vmap`, each call waits for
-    the one before.
-    """
+def in_turn(
+    kernel: Any, calls: Sequence[Sequence[Array]], maybe_vmapped: bool = True
+) -> list[Any]:
+    """``[kernel(*stacks) for stacks in calls]``, if it calls LAPACK."""
     results: list[Any] = []
     for first, *others in calls:
-        if results and results[-1][0].size:
+        if maybe_vmapped and results and results[-1][0].size:
             token = lax.stop_gradient(results[-1][0][0, 0, 0]).real
             first = first + 0 * jnp.where(jnp.isfinite(token), token, 0)
         stacks = first, *others

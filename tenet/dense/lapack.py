@@ -57,18 +57,21 @@ def integer(value: int) -> Any:
     return ctypes.byref(ctypes.c_int(checked_size(value)))
 
 
-def by_reference(argument: Any) -> Any:
-    if type(argument) is int:
-        return integer(argument)
-    if type(argument) is bytes:
-        return argument
-    return ctypes.byref(ctypes.c_char.from_buffer(argument))
+address_of = (ctypes.c_char * 0).from_buffer
 
 
 def call(name: str, char: str, *arguments: Any) -> int:
     """Run a routine on bytes, ints and C-ordered arrays; return `info`."""
     info = ctypes.c_int()
-    pointer(name, char)(*map(by_reference, arguments), ctypes.byref(info))
+    references = [
+        integer(x)
+        if type(x) is int
+        else x
+        if type(x) is bytes
+        else address_of(x)
+        for x in arguments
+    ]
+    pointer(name, char)(*references, ctypes.byref(info))
     if info.value < 0:
         raise RuntimeError(f"LAPACK's {name} refused argument {-info.value}")
     return info.value

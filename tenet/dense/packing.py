@@ -4,6 +4,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import accumulate, starmap
+from operator import mul
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,26 +27,36 @@ class Packing:
     Attributes
     ----------
     shapes : tuple of (int, int)
+    bounds : list of int
+        Where each matrix starts, and where the last one ends.
     size : int
         The length of the buffer.
-    work : int
-        The sum of ``m * n * min(m, n)``: the cost of a factorization.
     """
 
     def __init__(self, shapes: Iterable[tuple[int, int]]) -> None:
         self.shapes = tuple(shapes) or ((0, 0),)
-        parts: list[tuple[slice, tuple[int, int]]] = []
-        size = work = 0
-        for shape in self.shapes:
-            rows, cols = shape
-            parts.append((slice(size, size := size + rows * cols), shape))
-            work += rows * cols * (rows if rows < cols else cols)
-        self.parts, self.size, self.work = parts, size, work
-        self._hash = hash(self.shapes)
+        self.bounds = [0, *accumulate(starmap(mul, self.shapes))]
+        self.size, self._hash = self.bounds[-1], hash(self.shapes)
+
+    @lazy
+    def parts(self) -> list[tuple[slice, tuple[int, int]]]:
+        """The span and the shape of each matrix."""
+        return list(zip(map(slice, self.bounds, self.bounds[1:]), self.shapes))
+
+    @lazy
+    def work(self) -> int:
+        """The sum of ``m * n * min(m, n)``: the cost of a factorization."""
+        return sum([m * n * (m if m < n else n) for m, n in self.shapes])
 
     def split(self, flat: Array) -> list[Array]:
         """The matrices, as views of the buffer."""
         return [flat[span].reshape(shape) for span, shape in self.parts]
+
+    def costs(self) -> list[int]:
+        """The relative times of factorizing each; small ones run slower."""
+        return [
+            1 + m * n * (100 + (m if m < n else n)) for m, n in self.shapes
+        ]
 
     @lazy
     def diagonal(self) -> Indices:

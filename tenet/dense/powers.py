@@ -73,5 +73,5 @@ def power(flat: Matrix, packing: Packing, exponent: float | None) -> Matrix:
             return np.matmul(v * of_values(w, exponent, scale), v.conj().T)
 
     blocks = (packing.split(flat),)
-    results = run_each(one, blocks, 30 * packing.work, lambda a: len(a) ** 3)
+    results = run_each(one, blocks, 30 * packing.work, packing.costs)
     return np.concatenate(results, axis=None)

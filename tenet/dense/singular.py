@@ -11,9 +11,9 @@ from numpy.linalg import LinAlgError
 
 from tenet.dense.drivers import (
     PANEL,
-    SMALL,
     eigh,
     eigh_in_place,
+    is_small,
     orthonormal,
     qr,
 )
@@ -62,7 +62,8 @@ def by_bidiagonal(a: Matrix) -> Staged:
     packed, real = a.copy(), char.lower()
     (s, above), (tau_q, tau_p) = np.empty((2, m), real), np.empty((2, m), char)
     work = scratch(PANEL * (m + n + 2 * PANEL), char)
-    call("gebrd", char, n, m, packed, n, s, above, tau_q, tau_p, *work)
+    narrow = work[0], 16 * (m + n)  # panels of 16 columns stay in the cache
+    call("gebrd", char, n, m, packed, n, s, above, tau_q, tau_p, *narrow)
     x, y = np.empty((2, m, m), real)
     spare = (
         np.empty(checked_size(3 * m * m + 4 * m), real),
@@ -174,7 +175,7 @@ def staged(a: Matrix) -> Staged:
 
 def svd(a: Matrix) -> tuple[Matrix, Matrix, Matrix]:
     """The compact ``a = u @ diag(s) @ vh``, with `s` descending."""
-    if a.size <= SMALL:
+    if is_small(a):
         return by_qr_iteration(a)
     if not is_large(a):
         return by_divide_and_conquer(a)

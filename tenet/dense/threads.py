@@ -108,6 +108,12 @@ class Cores:
 cores = Cores()
 
 
+def start_workers() -> None:
+    """Start the threads now, which otherwise waits for a large job."""
+    cores.borrow(borrower := object(), cores.budget() - 1)
+    cores.give_back(borrower)
+
+
 def start_afresh() -> None:
     """A forked child inherits the bookkeeping but none of the threads."""
     global cores
@@ -172,32 +178,47 @@ WAKES_BLAS = 1_000_000
 WORTH_A_THREAD = 8_000_000
 WORTH_THREADED_BLAS = 10**10
 
+# Tells a kernel that others may be waiting for Python's lock. It goes by the
+# work alone, so that no result depends on the number of cores.
+crowded = contextvars.ContextVar("crowded", default=False)
+
 
 def run_each(
     kernel: Callable[..., Result],
     columns: Sequence[Sequence[Any]],
     total: float,
-    cost: Callable[..., float],
+    costs: Callable[[], Sequence[float]],
     products: bool = False,
 ) -> list[Result]:
     """``list(map(kernel, *columns))``, on several cores if that pays.
 
-    `total` estimates the whole work. `cost` takes the kernel's arguments,
-    and is proportional to the work of that one job. `products` says that
-    the kernel multiplies matrices, for which BLAS would start threads.
+    `total` estimates the whole work. `costs` gives each job's share of it,
+    in any unit. `products` says that the kernel multiplies matrices, for
+    which BLAS would start threads.
     """
-    if products and WAKES_BLAS < total <= WORTH_A_THREAD:
-        borrower = object()
-        try:
-            cores.borrow(borrower, 0)
-            return list(map(kernel, *columns))
-        finally:
-            cores.give_back(borrower)
-    if total <= WORTH_A_THREAD or (budget := cores.budget()) == 1:
+    if total > WORTH_A_THREAD:
+        context = contextvars.copy_context()
+        return context.run(run_large, kernel, columns, total, costs())
+    if not (products and total > WAKES_BLAS):
         return list(map(kernel, *columns))
-    costs = list(map(cost, *columns))
-    gain = sum(costs) / max(costs)
-    if gain < (budget / 2 if total > WORTH_THREADED_BLAS else 1) + 0.1:
+    borrower = object()
+    try:
+        cores.borrow(borrower, 0)
+        return list(map(kernel, *columns))
+    finally:
+        cores.give_back(borrower)
+
+
+def run_large(
+    kernel: Callable[..., Result],
+    columns: Sequence[Sequence[Any]],
+    total: float,
+    costs: Sequence[float],
+) -> list[Result]:
+    crowded.set(True)
+    budget, gain = cores.budget(), sum(costs) / max(costs)
+    needed = budget / 2 if total > WORTH_THREADED_BLAS else 1
+    if budget == 1 or gain < needed + 0.1:
         return list(map(kernel, *columns))
     threads = min(budget, int(gain) + 1)
     return share(kernel, list(zip(*columns)), costs, threads)

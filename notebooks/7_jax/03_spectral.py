@@ -1,0 +1,360 @@
+# %% [markdown]
+# # SVD and eigh on JAX
+#
+# Three things stand between the [rules](02_rules.py) and a working `svd`:
+# drivers that can be trusted inside a compiled program, a way to call them
+# that compiles quickly, and the wiring that attaches the rules.
+#
+# ## Failing without exceptions
+#
+# A compiled program cannot raise an exception, so failure needs other
+# handling here. LAPACK may never return from an infinite entry: we give it
+# zeros instead, and make the results NaN ourselves. When the fast driver gives
+# up, JAX returns NaN without a word: we notice, and run the slow one. Under
+# `vmap` a condition that differs across the batch would make JAX run both
+# drivers every time, so we ask whether *any* member failed.
+
+# %% tags=["export", "hide-input"] module="tenet.dense.jax_drivers"
+"""The SVD and eigh of a JAX buffer, in operations of JAX alone."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.custom_batching import custom_vmap
+from jax.experimental.buffer_callback import buffer_callback
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from tenet.dense import numpy_backend
+from tenet.dense.backend import FACTORS, Job, Ranks, results_of
+from tenet.dense.drivers import probe
+from tenet.dense.jax_rules import Columns, eigh_tangents, svd_tangents
+from tenet.dense.jax_stacks import (
+    Stack,
+    arrange,
+    dagger,
+    equal,
+    from_stacks,
+    in_turn,
+    one_each,
+    times,
+    to_stack,
+)
+from tenet.dense.magnitude import all_finite
+from tenet.dense.packing import Array, Matrix, Packing, ragged
+from tenet.dense.threads import start_workers
+
+# %% tags=["export"]
+Driver = Callable[[Array], Any]
+
+UNDIVIDED = 25  # up to this order, divide and conquer is QR iteration
+
+
+def svd_by(a: Array, slow: bool) -> Sequence[Array]:
+    # The transpose is LAPACK's own layout, as in the NumPy kernels.
+    algorithm = lax.linalg.SvdAlgorithm.QR if slow else None
+    x, s, y = lax.linalg.svd(a.mT, full_matrices=False, algorithm=algorithm)
+    return y.mT, s[:, None], x.mT
+
+
+@custom_vmap
+def anywhere(flag: Array) -> Array:
+    return flag
+
+
+anywhere.def_vmap(lambda _, __, flag: (anywhere(flag.any()), False))
+
+
+def retried(fast: Driver, slow: Driver, a: Array) -> Any:
+    first = fast(a)
+    # Every driver ends with its vectors, here as orthonormal rows.
+    vector, limit = probe(first[-1].shape[1], a.dtype.char)
+    image = times(np.tile(vector, (len(a), 1, 1)), first[-1])
+    error = times(image, dagger(first[-1]))[:, 0] - vector
+    failed = ~(jnp.vecdot(error, error).real <= limit)
+    return lax.cond(anywhere(failed.any()), slow, lambda _: first, a)
+
+
+def svd_stack(a: Array) -> Any:
+    fast, slow = (functools.partial(svd_by, slow=x) for x in (False, True))
+    if min(a.shape[1:]) <= UNDIVIDED and jax.default_backend() == "cpu":
+        return slow(a)
+    return retried(fast, slow, a)
+
+
+def eigh_stack(a: Array, by_size: bool) -> Sequence[Array]:
+    def fast(a: Array) -> Sequence[Array]:
+        v, w = lax.linalg.eigh(
+            a, symmetrize_input=False, sort_eigenvalues=False
+        )
+        return w[:, None], v
+
+    def slow(a: Array) -> Sequence[Array]:
+        # Shifted to be positive, the matrix has its SVD as eigensystem.
+        shift = 2 * abs(a).sum(1, keepdims=True).max(2, keepdims=True)
+        u, s, _ = svd_by(a + shift * np.eye(a.shape[1], dtype=a.dtype), True)
+        return (s - shift)[..., ::-1], u[..., ::-1]
+
+    w, v = fast(a) if a.shape[1] <= UNDIVIDED else retried(fast, slow, a)
+    if not by_size:
+        return w, v
+    order = jnp.argsort(-abs(w))
+    return jnp.take_along_axis(w, order, 2), jnp.take_along_axis(v, order, 2)
+
+
+# %% [markdown]
+# LAPACK must see no padding, so it gets one batch for each distinct shape.
+
+
+# %% tags=["export"]
+def by_jax(flat: Array, job: Job, vmapped: bool = False) -> Sequence[Array]:
+    """The factors of a buffer, or of each buffer in an array of them."""
+    if flat.ndim > 1:
+        return jax.vmap(functools.partial(by_jax, job=job, vmapped=True))(flat)
+    name, packing, ranks = job
+    poison = jnp.vdot(flat - flat, flat).real
+    flat = jnp.where(jnp.isfinite(flat), flat, 0)
+    driver = svd_stack
+    if name == "eigh":
+        driver = functools.partial(eigh_stack, by_size=bool(ranks))
+    shapes = packing.shapes
+    stacks = [one_each(x) for x in equal(shapes) if min(shapes[x[0]])]
+    calls = [(to_stack(flat, packing, stack),) for stack in stacks]
+    found = zip(*in_turn(driver, calls, vmapped))
+    return [
+        from_stacks(arrays, own, stacks) + poison
+        for arrays, (own, _) in zip(found, results_of(job, flat.dtype))
+    ]
+
+
+# %%
+jax.config.update("jax_enable_x64", True)
+job = "svd", Packing([(2, 2), (1, 2)]), None
+flats = np.array([[3.0, 0, 0, 4, 3, 4], [3, 0, 0, 4, 3, np.inf]])
+_, values, _ = jax.jit(by_jax, static_argnums=1)(flats, job)
+assert np.allclose(values[0], [4, 3, 5]) and np.isnan(values[1]).all()
+
+# %% [markdown]
+# ## Calling home
+#
+# Each distinct shape above costs the compiler some thirty milliseconds, and a
+# hundred more if it may need the slow driver. Yet on a CPU all this ends in
+# the same LAPACK that our [NumPy kernels](../2_blocks/05_svd.py) call, and
+# they make better use of it. So there the compiled program calls them, as one
+# opaque operation.
+#
+# A buffer of several tensors is just a buffer with more blocks, so `vmap`
+# comes for free.
+
+# %% tags=["export"] module="tenet.dense.jax_factorize"
+"""The SVD and eigh as one JAX primitive, which a CPU hands to NumPy."""
+
+
+def by_numpy(flat: Matrix, job: Job) -> list[Matrix]:
+    """What `by_jax` gives, but flattened."""
+    name, packing, ranks = job
+    count, good = flat.size // packing.size, None
+    if count != 1:
+        packing = Packing(packing.shapes * count)
+        ranks = ranks and ranks * count
+    if not all_finite(flat := flat.ravel()):
+        rows = flat.reshape(count, -1)
+        good = np.isfinite(rows).all(1, keepdims=True)
+        flat = np.where(good, rows, 0).ravel()
+    found = getattr(numpy_backend.BACKEND, name)(flat, packing, ranks)
+    if good is None:
+        return list(found)
+    return [
+        np.where(good, x.reshape(count, -1), np.nan).ravel() for x in found
+    ]
+
+
+# %%
+assert np.allclose(by_numpy(flats, job)[1], values.ravel(), equal_nan=True)
+
+# %% [markdown]
+# A program that calls Python cannot leave its process or be split over
+# devices, and the call itself takes some 70 µs. Whether any of that matters is
+# known only when JAX *lowers* the program for a device. So the factorization
+# is a primitive, and its rule for lowering makes the choice.
+
+# %% tags=["export"]
+WORTH_A_CALLBACK = (
+    20_000  # `Packing.work` for which LAPACK takes twice as long
+)
+
+factorize_p = Primitive("tenet_factorize")
+factorize_p.multiple_results = True
+
+
+def stays_here(module: Any) -> bool:
+    """Whether a program runs on one device, and only in this process."""
+    return (
+        getattr(module.axis_context, "num_devices", None) == 1
+        and not module.lowering_parameters.for_export
+        and not jax.config.values["jax_compilation_cache_dir"]
+    )
+
+
+def lower_for_cpu(context: Any, flat: Any, *, job: Job) -> Any:
+    worth_it = job[1].work >= WORTH_A_CALLBACK and context.avals_in[0].size
+    if not (worth_it and stays_here(context.module_context)):
+        return mlir.lower_fun(by_jax)(context, flat, job=job)
+
+    def fill(_: Any, buffers: Any, flat: Any) -> None:
+        for buffer, result in zip(buffers, by_numpy(np.asarray(flat), job)):
+            np.asarray(buffer).ravel()[:] = result
+
+    # Born inside the program, they would flush tiny numbers to zero for good.
+    start_workers()
+    shapes = [
+        jax.ShapeDtypeStruct(x.shape, x.dtype) for x in context.avals_out
+    ]
+    return mlir.lower_fun(buffer_callback(fill, shapes))(context, flat)
+
+
+def factor_types(flat: Any, *, job: Job) -> list[Any]:
+    return [
+        flat.update(shape=(*flat.shape[:-1], own.size), dtype=dtype)
+        for own, dtype in results_of(job, flat.dtype)
+    ]
+
+
+def factorize_batched(args: Any, axes: Any, *, job: Job) -> Any:
+    results = factorize_p.bind(jnp.moveaxis(args[0], axes[0], 0), job=job)
+    return results, [0] * len(results)
+
+
+def stock_jvp(primals: Any, tangents: Any, *, job: Job) -> Any:
+    # A second derivative through `lax.scan` sheds every `custom_jvp`.
+    return jax.jvp(functools.partial(by_jax, job=job), [*primals], [*tangents])
+
+
+ad.primitive_jvps[factorize_p] = stock_jvp
+factorize_p.def_impl(by_jax)
+factorize_p.def_abstract_eval(factor_types)
+mlir.register_lowering(factorize_p, mlir.lower_fun(by_jax))
+mlir.register_lowering(factorize_p, lower_for_cpu, "cpu")
+batching.primitive_batchers[factorize_p] = factorize_batched
+
+# %%
+large = "svd", Packing([(n, n) for n in range(20, 30)]), None
+flat = np.random.default_rng(0).normal(size=large[1].size)
+program = jax.jit(functools.partial(factorize_p.bind, job=large))
+assert program.lower(flat).as_text().count("custom_call") == 1
+assert np.allclose(program(flat)[1], by_numpy(flat, large)[1])
+
+# %% [markdown]
+# ## Attaching the rules
+#
+# The rule always sees the *whole* decomposition, and truncation is a plain
+# slice afterwards. That is how the discarded values get their say in the
+# gradient. Written as a `custom_jvp`, one rule serves both forward and reverse
+# mode.
+
+# %% tags=["export"] module="tenet.dense.jax_spectral"
+"""The SVD and eigh of a JAX buffer, with exact derivatives."""
+
+
+@functools.lru_cache(maxsize=64)
+def stacks_of(packing: Packing) -> list[Stack]:
+    return arrange([(m, n, min(m, n)) for m, n in packing.shapes])
+
+
+def columns_of(stack: Stack, packing: Packing, ranks: Ranks) -> Columns:
+    rows, cols = np.array(packing.shapes)[stack.members].T
+    member, index = ragged(np.minimum(rows, cols))
+    where = stack.sheets[member], stack.corners[member, 2] + index
+    table = np.zeros((3, *np.max(where, 1) + 1), np.int32)
+    kept = index < np.take(ranks, stack.members)[member]
+    table[:, *where] = 1 + member, kept, (rows - cols)[member]
+    return Columns(*table)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1, 2))
+def on_sheets(flat: Array, job: Job, ranks: Ranks) -> Any:
+    """For each stack, the whole factors, and the values as rows."""
+    name, packing, _ = job
+    buffers, results = factorize_p.bind(flat, job=job), []
+    for stack in stacks_of(packing):
+        factors = []
+        for axes, buffer, (own, _) in zip(
+            FACTORS[name], buffers, results_of(job, flat.dtype)
+        ):
+            if axes == (2, 2):
+                row = stack._replace(
+                    corners=stack.corners[:, 1:] * np.arange(2)
+                )
+                values = to_stack(buffer, own, row)
+                factors.append(as_matrices(values, flat.dtype))
+            else:
+                factors.append(to_stack(buffer, own, stack.seen(*axes)))
+        results.append((tuple(factors), values[:, 0]))
+    return results
+
+
+def as_matrices(row: Array, dtype: Any) -> Array:
+    """A stack of diagonal matrices, of a type that can hold any tangent."""
+    return row * jnp.eye(row.shape[2], dtype=dtype)[None]
+
+
+@on_sheets.defjvp
+def on_sheets_jvp(job: Job, ranks: Ranks, primals: Any, tangents: Any) -> Any:
+    name, packing, _ = job
+    results, found = on_sheets(primals[0], job, ranks), []
+    rule: Any = svd_tangents if name == "svd" else eigh_tangents
+    for (factors, values), stack in zip(results, stacks_of(packing)):
+        da = to_stack(tangents[0], packing, stack)
+        columns = columns_of(stack, packing, ranks)
+        # The rules use `values` only to solve equations in the matrices.
+        changes = rule(factors, lax.stop_gradient(values), da, columns)
+        found.append((changes, jnp.zeros_like(values)))
+    return results, found
+
+
+def truncated(flat: Array, job: Job, ranks: Ranks | None) -> list[Array]:
+    name, packing, _ = job
+    if not flat.size:
+        return [flat] * len(FACTORS[name])
+    ranks = ranks or tuple(map(min, packing.shapes))
+    extents = (*zip(*packing.shapes), ranks)
+    factors = zip(*[x for x, _ in on_sheets(flat, job, ranks)])
+    return [
+        from_stacks(
+            arrays,
+            Packing(zip(extents[i], extents[j])),
+            [stack.seen(i, j) for stack in stacks_of(packing)],
+        )
+        for arrays, (i, j) in zip(factors, FACTORS[name])
+    ]
+
+
+def svd(flat: Array, packing: Packing, ranks: Ranks | None) -> list[Array]:
+    return truncated(flat, ("svd", packing, None), ranks)
+
+
+def eigh(flat: Array, packing: Packing, ranks: Ranks | None) -> list[Array]:
+    every = ranks and tuple(n for n, _ in packing.shapes)
+    return truncated(flat, ("eigh", packing, every), ranks)
+
+
+# %%
+packing = Packing([(3, 3)])
+weights = jnp.arange(1.0, 10).reshape(3, 3)
+
+
+def loss(flat: Array) -> Array:
+    u, s, vh = (x.reshape(3, 3) for x in svd(flat, packing, None))
+    return jnp.sum(weights * (u @ s @ vh))
+
+
+gradient = jax.jit(jax.grad(loss))
+assert np.allclose(gradient(np.diag([2.0, 2, 5]).ravel()), weights.ravel())
+assert np.isnan(jax.jit(loss)(weights.ravel().at[0].set(np.inf)))

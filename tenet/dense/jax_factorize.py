@@ -1,0 +1,101 @@
+# Exported from notebooks/7_jax/03_spectral.py
+"""The SVD and eigh as one JAX primitive, which a CPU hands to NumPy."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from tenet.dense import numpy_backend
+from tenet.dense.backend import Job, results_of
+from tenet.dense.jax_drivers import (
+    by_jax,
+)
+from tenet.dense.magnitude import all_finite
+from tenet.dense.packing import Matrix, Packing
+from tenet.dense.threads import start_workers
+
+
+def by_numpy(flat: Matrix, job: Job) -> list[Matrix]:
+    """What `by_jax` gives, but flattened."""
+    name, packing, ranks = job
+    count, good = flat.size // packing.size, None
+    if count != 1:
+        packing = Packing(packing.shapes * count)
+        ranks = ranks and ranks * count
+    if not all_finite(flat := flat.ravel()):
+        rows = flat.reshape(count, -1)
+        good = np.isfinite(rows).all(1, keepdims=True)
+        flat = np.where(good, rows, 0).ravel()
+    found = getattr(numpy_backend.BACKEND, name)(flat, packing, ranks)
+    if good is None:
+        return list(found)
+    return [
+        np.where(good, x.reshape(count, -1), np.nan).ravel() for x in found
+    ]
+
+
+WORTH_A_CALLBACK = (
+    20_000  # `Packing.work` for which LAPACK takes twice as long
+)
+
+factorize_p = Primitive("tenet_factorize")
+factorize_p.multiple_results = True
+
+
+def stays_here(module: Any) -> bool:
+    """Whether a program runs on one device, and only in this process."""
+    return (
+        getattr(module.axis_context, "num_devices", None) == 1
+        and not module.lowering_parameters.for_export
+        and not jax.config.values["jax_compilation_cache_dir"]
+    )
+
+
+def lower_for_cpu(context: Any, flat: Any, *, job: Job) -> Any:
+    worth_it = job[1].work >= WORTH_A_CALLBACK and context.avals_in[0].size
+    if not (worth_it and stays_here(context.module_context)):
+        return mlir.lower_fun(by_jax)(context, flat, job=job)
+
+    def fill(_: Any, buffers: Any, flat: Any) -> None:
+        for buffer, result in zip(buffers, by_numpy(np.asarray(flat), job)):
+            np.asarray(buffer).ravel()[:] = result
+
+    # Born inside the program, they would flush tiny numbers to zero for good.
+    start_workers()
+    shapes = [
+        jax.ShapeDtypeStruct(x.shape, x.dtype) for x in context.avals_out
+    ]
+    return mlir.lower_fun(buffer_callback(fill, shapes))(context, flat)
+
+
+def factor_types(flat: Any, *, job: Job) -> list[Any]:
+    return [
+        flat.update(shape=(*flat.shape[:-1], own.size), dtype=dtype)
+        for own, dtype in results_of(job, flat.dtype)
+    ]
+
+
+def factorize_batched(args: Any, axes: Any, *, job: Job) -> Any:
+    results = factorize_p.bind(jnp.moveaxis(args[0], axes[0], 0), job=job)
+    return results, [0] * len(results)
+
+
+def stock_jvp(primals: Any, tangents: Any, *, job: Job) -> Any:
+    # A second derivative through `lax.scan` sheds every `custom_jvp`.
+    return jax.jvp(functools.partial(by_jax, job=job), [*primals], [*tangents])
+
+
+ad.primitive_jvps[factorize_p] = stock_jvp
+factorize_p.def_impl(by_jax)
+factorize_p.def_abstract_eval(factor_types)
+mlir.register_lowering(factorize_p, mlir.lower_fun(by_jax))
+mlir.register_lowering(factorize_p, lower_for_cpu, "cpu")
+batching.primitive_batchers[factorize_p] = factorize_batched
