@@ -32,8 +32,8 @@ lint: $(VENV)/.has-test
 export: $(VENV)/.has-export
 	$(BIN)/python book/export.py
 
-validate: $(VENV)/.has-core
-	@$(BIN)/python -m tests.tensorkit "$(DATA)"
+validate: $(VENV)/.has-$(if $(ARGS),jax,core)
+	@$(BIN)/python -m tests.tensorkit "$(DATA)" $(ARGS)
 
 book: $(VENV)/.has-book
 	PATH="$(BIN):$$PATH" sphinx-build -q -W --keep-going book build/book

@@ -445,6 +445,9 @@ class MapView:
         axes = (None,) if takes_axes(function) else ()
         return functools.partial(function, self.tensor, *axes)
 
+    def __repr__(self) -> str:
+        return f"MapView(codomain={self.codomain}, domain={self.domain})"
+
     def __dir__(self) -> list[str]:
         return [*vars(self), *filter(str.islower, tenet.linalg.__all__)]
 

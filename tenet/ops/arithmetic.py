@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import numbers
+import operator
 from typing import Any
 
 import numpy as np
@@ -67,19 +68,22 @@ def keeps_real(t: SymmetricTensor, scalar: Any) -> bool:
     return t._real and not np.iscomplexobj(scalar)
 
 
+def scaled(t: SymmetricTensor, by: Any, scalar: Any) -> SymmetricTensor:
+    values = t.buffer if t._real else stored(t)
+    return with_stored(t, by(values, scalar), keeps_real(t, scalar))
+
+
 def multiply(t: SymmetricTensor, factor: Any) -> SymmetricTensor:
     if type(factor) is not float:
         factor, t = as_scalar(factor, t)
-    values = t.buffer if t._real else stored(t)
-    return with_stored(t, values * factor, keeps_real(t, factor))
+    return scaled(t, operator.mul, factor)
 
 
 def divide(t: SymmetricTensor, divisor: Any) -> SymmetricTensor:
     divisor, t = as_scalar(divisor, t)
     if isinstance(divisor, numbers.Complex) and divisor == 0:
         raise ZeroDivisionError("division of a tensor by zero")
-    values = t.buffer if t._real else stored(t)
-    return with_stored(t, values / divisor, keeps_real(t, divisor))
+    return scaled(t, operator.truediv, divisor)
 
 
 def weighted(structure: Structure, data: Array, power: float) -> Array:

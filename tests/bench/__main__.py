@@ -1,6 +1,6 @@
 """`make bench`: print each table, and write it to book/data/.
 
-Name tables to run only those: `make bench ARGS="loop core"`.
+Name tables to run only those: `make bench ARGS="loop small"`.
 """
 
 import importlib.metadata
@@ -35,13 +35,21 @@ OTHERS = [
     "lq",
     "eig",
     "eigvals",
+    "eigvalsh",
     "eigh_truncated",
     "select_bond",
     "svdvals",
     "pinv",
+    "lstsq",
+    "inv",
+    "solve",
+    "cholesky",
+    "sqrtm",
+    "logm",
     "einsum",
     "matmul",
     "repartition",
+    "transpose",
     "to_dense",
     "from_dense",
     "save",
@@ -56,23 +64,30 @@ def duration(seconds):
             return f"{seconds / size:.3g} {unit}"
 
 
-def speedup(cell):
-    """How many times faster we are than the fastest peer, if there is one."""
-    ours, *theirs = libraries.compare(cell, ["tenet", *PEERS]).values()
-    return min(theirs) / ours if theirs else None
-
-
 def ratios(operations, columns):
-    """A row of speed-ups per operation; a column is the rest of a cell."""
-    names = [" ".join(map(str, column[:2])) for column in columns]
-    yield "", *names
-    everything = []
+    """A row of speed-ups per operation; a column is the rest of a cell.
+
+    Where no peer has the operation, our own time stands in brackets.
+    """
+    yield "", *(f"{symmetry} {size}" for symmetry, size, _ in columns)
+    found = {column: [] for column in columns}
     for operation in operations:
-        row = [speedup(Cell(operation, *column)) for column in columns]
-        everything += filter(None, row)
-        yield f"`{operation}`", *(f"{x:.2f}" if x else "" for x in row)
-    if everything:
-        yield f"**mean {geometric_mean(everything):.2f}**", *[""] * len(names)
+        row = []
+        for column, speedups in found.items():
+            cell = Cell(operation, *column)
+            ours, *theirs = libraries.compare(cell, ["tenet", *PEERS]).values()
+            if theirs:
+                speedups.append(min(theirs) / ours)
+            row.append(
+                f"{speedups[-1]:.2f}" if theirs else f"({duration(ours)})"
+            )
+        yield f"`{operation}`", *row
+    if all(found.values()):
+        mean = geometric_mean(itertools.chain(*found.values()))
+        yield (
+            f"**mean {mean:.2f}**",
+            *(f"**{geometric_mean(x):.2f}**" for x in found.values()),
+        )
 
 
 def grid(*sizes, variant=""):
@@ -142,11 +157,9 @@ def growth():
 
 def jax():
     yield "", "Compile", "symtenet's", "Run", "symtenet's"
-    for name, size, _ in grid(128):
-        cells = (Cell(f"jit_{x}", name, size) for x in ("compile", "run"))
-        found = [
-            libraries.compare(cell, ["tenet", *PEERS[2:]]) for cell in cells
-        ]
+    for name, size, _ in grid(16, 128, 600):
+        cells = (Cell(x, name, size, "jit") for x in ("compile", "gradient"))
+        found = [libraries.compare(cell, ["tenet", *PEERS]) for cell in cells]
         yield (
             f"{name} {size}",
             *(
@@ -160,7 +173,10 @@ def jax():
 TABLES = {
     "loop": loop,
     "small": lambda: ratios(CORE, grid(16, 50, 128)),
-    "large": lambda: ratios(CORE, grid(512, 1024)),
+    "large": lambda: ratios(CORE, grid(512, 1024, 2048)),
+    "huge": lambda: ratios(
+        ["svd", "svd_truncated", "qr", "eigh", "contract"], grid(4096)[:2]
+    ),
     "decaying": lambda: ratios(
         ["svd", "svd_truncated"], grid(512, 1300, variant="decaying")
     ),
@@ -169,13 +185,18 @@ TABLES = {
         grid(40, 700, variant="complex"),
     ),
     "tall": lambda: ratios(
-        ["svd", "qr", "polar", "left_null"], grid(40, 700, variant="tall")
+        ["svd", "qr", "polar", "left_null", "right_null"],
+        grid(40, 700, variant="tall"),
     ),
     "others": lambda: ratios(OTHERS, grid(40, 600)),
     "first": first,
     "randomized": randomized,
     "growth": growth,
     "jax": jax,
+    "jit": lambda: ratios(
+        ["svd", "qr", "eigh", "polar", "expm", "contract"],
+        grid(50, 400, variant="jit"),
+    ),
     "dmrg": dmrg.table,
 }
 

@@ -48,6 +48,7 @@ def prepare(cell, bond, site):
         "einsum": three,
         "matmul": lambda: fused @ fused,
         "repartition": lambda: t.fuse((0, 3), (2, 1)),
+        "transpose": lambda: t.transpose((1, 0, 3, 2)),
         "to_dense": t.to_dense,
         "sweep_step": sweep_step,
     }.get(cell.operation)

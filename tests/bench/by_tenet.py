@@ -11,6 +11,7 @@ import tenet
 from tenet import IN, OUT, GradedSpace, Leg, SymmetricTensor, linalg, symmetry
 
 PERMUTED = (0, 3), (2, 1)
+POSITIVE = "sqrtm", "logm", "cholesky"
 FOLDER = tempfile.TemporaryDirectory()
 
 
@@ -51,68 +52,87 @@ def hermitian(t):
     return t + tenet.repartition(tenet.adjoint(t), (2, 3), (0, 1))
 
 
-def prepare(cell, bond, site):
-    """A function that performs the operation once."""
-    t, name = tensor(cell, bond, site), cell.operation
-    if name in ("eigh", "eigh_truncated", "expm"):
-        t = hermitian(t)
-    if name.startswith("jit"):
-        return compiled(t, cell)
-    path = Path(FOLDER.name, "tensor.npz")
+def operation(name, t, size):
+    """The operation as a function of a tensor like `t`, if there is one."""
+
+    def sweep_step(t):
+        u, s, vh = linalg.svd_truncated(t, PERMUTED, max_bond=size)
+        return u @ s @ vh
+
+    path, ninth = Path(FOLDER.name, "tensor.npz"), 2 * size // 9
     if name == "load":
         tenet.save(t, path)
     dense = t.to_dense() if name == "from_dense" else None
-
-    def sweep_step():
-        u, s, vh = linalg.svd_truncated(t, PERMUTED, max_bond=cell.size)
-        return u @ s @ vh
-
-    return {
-        "svd_truncated": lambda: linalg.svd_truncated(t, max_bond=cell.size),
-        "eigh_truncated": lambda: linalg.eigh_truncated(t, max_bond=cell.size),
-        "select_bond": lambda: linalg.select_bond(t, max_bond=cell.size),
-        "svd_ninth": lambda: linalg.svd_truncated(
-            t, max_bond=2 * cell.size // 9
+    function = {
+        "svd_ninth": lambda t: linalg.svd_truncated(t, max_bond=ninth),
+        "randomized": lambda t: linalg.svd_truncated(
+            t, max_bond=ninth, method="randomized"
         ),
-        "randomized": lambda: linalg.svd_truncated(
-            t, max_bond=2 * cell.size // 9, method="randomized"
-        ),
-        "svd_permuted": lambda: linalg.svd(t, PERMUTED),
-        "rank_8": lambda: linalg.svd(t, ((0, 2, 4, 6), (1, 3, 5, 7))),
-        "expm": lambda: linalg.expm(t, alpha=-0.01),
-        "contract": lambda: tenet.tensordot(t, t, ((2, 1), (0, 3))),
-        "einsum": lambda: tenet.einsum("abcd,cdef,efgh->abgh", t, t, t),
-        "matmul": lambda: t @ t,
-        "repartition": lambda: tenet.repartition(t, *PERMUTED),
-        "to_dense": t.to_dense,
-        "from_dense": lambda: SymmetricTensor.from_dense(dense, t.legs),
-        "save": lambda: tenet.save(t, path),
-        "load": lambda: tenet.load(path),
+        "svd_permuted": lambda t: linalg.svd(t, PERMUTED),
+        "rank_8": lambda t: linalg.svd(t, ((0, 2, 4, 6), (1, 3, 5, 7))),
+        "expm": lambda t: linalg.expm(t, alpha=-0.01),
+        "right_null": lambda t: linalg.right_null(t, ((2,), (0, 1, 3))),
+        "contract": lambda t: tenet.tensordot(t, t, ((2, 1), (0, 3))),
+        "einsum": lambda t: tenet.einsum("abcd,cdef,efgh->abgh", t, t, t),
+        "matmul": lambda t: t @ t,
+        "repartition": lambda t: tenet.repartition(t, *PERMUTED),
+        "transpose": lambda t: tenet.transpose(t, (1, 0, 3, 2)),
+        "to_dense": SymmetricTensor.to_dense,
+        "from_dense": lambda t: SymmetricTensor.from_dense(dense, t.legs),
+        "save": lambda t: tenet.save(t, path),
+        "load": lambda _: tenet.load(path),
         "sweep_step": sweep_step,
-    }.get(name) or (
-        hasattr(linalg, name) and partial(getattr(linalg, name), t)
-    )
+    }.get(name) or getattr(linalg, name, None)
+    if function and name.endswith(("_truncated", "_bond")):
+        return partial(function, max_bond=size)
+    if function and name in ("solve", "lstsq"):
+        return lambda t: function(t, t)
+    return function
 
 
-def compiled(t, cell):
-    """Compiling, or running, jit(grad) of a permuted SVD on a fixed bond."""
+def prepare(cell, bond, site):
+    """A function that performs the operation once."""
+    t, name = tensor(cell, bond, site), cell.operation
+    if name in ("eigh", "eigvalsh", "eigh_truncated", "expm", *POSITIVE):
+        t = hermitian(t)
+    if name in POSITIVE:
+        t = t @ t
+    if cell.variant == "jit":
+        return compiled(t, cell)
+    function = operation(name, t, cell.size)
+    return function and partial(function, t)
+
+
+def gradient(t, size):
+    """The gradient of a permuted SVD on a fixed bond."""
     import jax
 
-    jax.config.update("jax_enable_x64", True)
-    # symtenet's rules for degenerate values must be asked for.
-    tenet.enable_jax(**({} if hasattr(tenet, "tiny") else {"ad": True}))
-    bond = linalg.select_bond(t, PERMUTED, max_bond=cell.size).bond
-    t = t.to_backend("jax")
+    bond = linalg.select_bond(t, PERMUTED, max_bond=size).bond
 
     def loss(t):
         u, s, vh = linalg.svd(t, PERMUTED, bond=bond)
         return tenet.norm(u @ s @ vh)
 
+    return jax.grad(loss)
+
+
+def compiled(t, cell):
+    """Running the operation under `jax.jit`, or compiling the gradient."""
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    # symtenet's rules for degenerate values must be asked for.
+    tenet.enable_jax(**({} if hasattr(tenet, "tiny") else {"ad": True}))
+    function = operation(cell.operation, t, cell.size) or gradient(
+        t, cell.size
+    )
+    t = t.to_backend("jax")
+
     def build():
         jax.clear_caches()
-        return jax.jit(jax.grad(loss)).lower(t).compile()
+        return jax.jit(function).lower(t).compile()
 
-    if cell.operation == "jit_compile":
+    if cell.operation == "compile":
         return build
     step = build()
     return lambda: jax.block_until_ready(step(t))

@@ -31,7 +31,7 @@ def prepare(cell, bond, site):
     fused = t.combine_legs(groups, qconj=[1, -1])
     for block, *_ in fused:
         block[...] = matrix(block.shape, cell, rng)
-        if cell.operation in ("eigh", "expm"):
+        if cell.operation in ("eigh", "eigvalsh", "expm"):
             block += block.conj().T
     t = fused.split_legs() if cell.variant else t
     cut = {"chi_max": cell.size, "svd_min": None, "trunc_cut": None}
@@ -54,6 +54,9 @@ def prepare(cell, bond, site):
         "eigh": lambda: npc.eigh(fused),
         "eig": lambda: npc.eig(fused),
         "eigvals": lambda: npc.eigvals(fused),
+        "eigvalsh": lambda: npc.eigvalsh(fused),
+        "inv": lambda: npc.inv(fused),
+        "transpose": lambda: t.transpose((1, 0, 3, 2)),
         "polar": lambda: npc.polar(fused),
         "pinv": lambda: npc.pinv(fused),
         "left_null": lambda: npc.orthogonal_columns(fused),

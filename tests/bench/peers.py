@@ -36,16 +36,14 @@ class Libraries:
     def time(self, name, cell):
         """Seconds: tenet at its defaults, a peer at its better setting."""
         settings = (
-            [None]
-            if name == "tenet" or cell.operation.startswith("jit")
-            else [1, None]
+            [None] if name == "tenet" or cell.variant == "jit" else [1, None]
         )
         times = [self.ask(name, cell, threads) for threads in settings]
         return times[0] and min(times)
 
     def compare(self, cell, names=("tenet", "numpy", *PEERS)):
-        if cell.operation == "randomized":
-            names = ["tenet"]
+        if cell.variant == "jit":
+            names = [name for name in names if name.endswith("tenet")]
         # Two rounds, so that a slow spell of the machine hits nobody alone.
         rounds = range(1 if cell.size > 2000 else 2)
         times = [[self.time(name, cell) for name in names] for _ in rounds]

@@ -1,5 +1,6 @@
 """Time one library: a cell on each line in, seconds on each line out."""
 
+import functools
 import importlib
 import json
 import sys
@@ -19,9 +20,13 @@ def once(call):
     return time.perf_counter() - start
 
 
+@functools.lru_cache(maxsize=1)
+def prepared(cell):
+    return library.prepare(cell, *sectors(cell.symmetry, cell.size))
+
+
 def measure(cell, threads):
-    bond, site = sectors(cell.symmetry, cell.size)
-    if not (call := library.prepare(cell, bond, site)):
+    if not (call := prepared(cell)):
         return None
     with blas.limit(limits=threads):
         time.sleep(0.12 * (cell.size > 64))  # till BLAS threads stop spinning
@@ -34,6 +39,7 @@ def measure(cell, threads):
         if cell.operation != "sweep_step":
             return min(once(call) for _ in repeats)
         # Every call meets new degeneracies; sizes vary, so take the median.
+        bond, site = sectors(cell.symmetry, cell.size)
         bonds = generators.setdefault(cell, unseen_bonds(bond))
         calls = [
             library.prepare(cell, next(bonds), site)

@@ -12,7 +12,7 @@ class Cell(NamedTuple):
     operation: str
     symmetry: str
     size: int
-    variant: str = ""  # "complex", "decaying", "tall", "steep" or "first"
+    variant: str = ""  # "complex", "decaying", "tall", "first" or "jit"
 
     @property
     def dtype(self):
@@ -60,12 +60,11 @@ def unseen_bonds(bond):
 
 
 def matrix(shape, cell, rng):
-    """A block: Gaussian, or with values that fall by 12 or 40 decades."""
+    """A block: Gaussian, or with values that fall by twelve decades."""
     a = rng.normal(size=shape)
     if cell.variant == "complex":
         return a + 1j * rng.normal(size=shape)
-    if cell.variant in ("decaying", "steep"):
+    if cell.variant == "decaying":
         u, s, vh = np.linalg.svd(a, full_matrices=False)
-        decades = 12 if cell.variant == "decaying" else 40
-        return u * np.logspace(0, -decades, len(s)) @ vh
+        return u * np.logspace(0, -12, len(s)) @ vh
     return a

@@ -1,5 +1,6 @@
 """Recompute every recorded fact, and measure the difference."""
 
+import importlib
 from collections import defaultdict
 
 import numpy as np
@@ -230,6 +231,8 @@ def compare_all(data, backend="numpy"):
     """Differences by (symmetry, fact), and a line for each mismatch."""
     errors, mismatches = defaultdict(list), []
     for label, name, method, record in cases_of(data):
+        if backend == "jax":  # thousands of programs would exhaust the memory
+            importlib.import_module("jax").clear_caches()
         try:
             found = compare(name, method, record, backend)
         except Exception as error:  # one bad case must not hide the others

@@ -5,9 +5,9 @@ from collections import defaultdict
 from tests.tensorkit.compare import TOLERANCE, cases_of, compare_all
 
 
-def report(data):
+def report(data, backend="numpy"):
     """Print a table and a verdict; return whether everything agrees."""
-    errors, mismatches = compare_all(data)
+    errors, mismatches = compare_all(data, backend)
     by_symmetry = defaultdict(list)
     for (name, _), gaps in errors.items():
         by_symmetry[name] += gaps
