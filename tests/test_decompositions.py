@@ -288,3 +288,34 @@ def test_graded_spectra_on_large_blocks(shape, share, level, rate, dtype):
     assert_close(u @ s @ vh, t, rounding(t) / 4)
     assert_isometry(u)
     assert_isometry(adjoint(vh))
+
+
+@given(
+    st.sampled_from([(120, 120), (110, 150), (260, 100)]),
+    st.sampled_from([0.02, 0.1, 0.3, 1.0, 800.0]),
+    st.sampled_from([1, 2, 7, 40]),
+    st.integers(1, 100),
+    st.sampled_from(["rotated", "diagonal", "ascending"]),
+    st.sampled_from(DTYPES),
+)
+def test_leading_vectors_of_a_large_block(
+    shape, rate, copies, rank, basis, dtype
+):
+    """Copies of a value, and a sparse matrix, defeat Lanczos's ordering."""
+    rng, k = np.random.default_rng(rank), min(shape)
+    exact = np.exp(-rate * (np.arange(k) // copies * copies))
+    unit = [1, 1j * (np.dtype(dtype).kind == "c")]
+    x, y = (np.linalg.qr(rng.normal(size=(n, k, 2)) @ unit)[0] for n in shape)
+    if basis != "rotated":
+        x, y = (
+            np.eye(n, k)[:, :: -1 if basis == "ascending" else 1]
+            for n in shape
+        )
+    a = x * exact @ y.T
+    t = matrix_map({0: a if unit[1] else a.real}).astype(dtype)
+    u, s, vh = linalg.svd(t, bond=tenet.GradedSpace.new(t.provider, {0: rank}))
+    assert abs(diagonals(s)[0] - exact[:rank]).max() <= rounding(t) / 4
+    assert norm(t @ adjoint(vh) - u @ s) <= rounding(t) / 4
+    assert norm(adjoint(u) @ t - s @ vh) <= rounding(t) / 4
+    assert_isometry(u)
+    assert_isometry(adjoint(vh))

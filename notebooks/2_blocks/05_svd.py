@@ -43,16 +43,17 @@ from tenet.dense.drivers import (
     orthonormal,
     qr,
 )
-from tenet.dense.lapack import call, checked_size, scratch, wrapped
+from tenet.dense.lapack import call, scratch, wrapped
 from tenet.dense.magnitude import exponent_of, rescaled, sum_of_squares
 from tenet.dense.packing import Matrix
 
 # %% tags=["export"]
 # The values, and a function from a rank to that many vectors of each side.
 Staged: TypeAlias = tuple[Matrix, Callable[[int], tuple[Matrix, Matrix]]]
+Factors: TypeAlias = tuple[Matrix, Matrix, Matrix]
 
 
-def by_qr_iteration(a: Matrix) -> tuple[Matrix, Matrix, Matrix]:
+def by_qr_iteration(a: Matrix) -> Factors:
     if not a.size:
         return a[:, :0], np.empty(0, a.real.dtype), a[:0]
     x, s, y, info = wrapped("gesvd", a.dtype.char)(a.T, 1, 0)
@@ -61,7 +62,7 @@ def by_qr_iteration(a: Matrix) -> tuple[Matrix, Matrix, Matrix]:
     return y.T, s, x.T
 
 
-def by_divide_and_conquer(a: Matrix) -> tuple[Matrix, Matrix, Matrix]:
+def by_divide_and_conquer(a: Matrix) -> Factors:
     (m, n), k, char = a.shape, min(a.shape), a.dtype.char
     u, vh = np.empty((m, k), char), np.empty((k, n), char)
     s = np.empty(k, char.lower())
@@ -80,73 +81,94 @@ def finished(u: Matrix, s: Matrix, vh: Matrix) -> Staged:
 
 
 # %% [markdown]
+# ## Only a corner
+#
+# Stage two is far cheaper without vectors, so a truncation gets the values
+# first. When it comes back for the $k$ leading vectors, a decaying spectrum
+# has a gift for us. Bidiagonalising is the Lanczos method in disguise, and
+# Lanczos finds the largest values first: their vectors live in the top left
+# corner of $B$. Each row beyond the $k$-th shrinks what is left of them by
+# about $(\sigma_j/\sigma_k)^2$.
+#
+# That tells us which corner to try, and the result is easy to check. The
+# corner's values must be the largest of $B$, and its vectors must have died
+# out, to rounding, at the one entry that joins the corner to the rest.
+
+
+# %% tags=["export"]
+def bidiagonal_values(diagonal: Matrix, above: Matrix) -> Matrix:
+    s, char, unused = diagonal.copy(), diagonal.dtype.char, (0, 1) * 3
+    arguments = s, above.copy(), *unused, np.empty(4 * len(s), char)
+    if call("bdsqr", char, b"U", len(s), 0, 0, 0, *arguments):
+        raise LinAlgError("the singular values did not converge")
+    return s
+
+
+def corner(diagonal: Matrix, above: Matrix, size: int) -> Factors:
+    """The SVD of the first `size` rows and columns of a bidiagonal matrix."""
+    s, char = diagonal[:size].copy(), diagonal.dtype.char
+    x, y = np.empty((2, size, size), char)
+    work, _ = scratch(3 * size * size + 4 * size, char)
+    outputs = x, size, y, size, s, 0, work, np.empty(8 * size, "i")
+    failed = call("bdsdc", char, b"U", b"I", size, s, above.copy(), *outputs)
+    if failed or not (orthonormal(x) and orthonormal(y)):
+        b = np.diag(diagonal[:size]) + np.diag(above[: size - 1], 1)
+        return by_qr_iteration(b)
+    return x.T, s, y.T
+
+
+def enough(diagonal: Matrix, above: Matrix, s: Matrix, rank: int) -> Factors:
+    """A corner that holds the leading `rank` vectors, given all values."""
+    rounding = np.finfo(s.dtype).eps * s[0]
+    left = s[rank - 1] * np.cumprod((s[rank:] / (s[rank - 1] or 1)) ** 2)
+    size = rank + 4 + int(1.7 * np.count_nonzero(left > rounding))
+    if size < 0.9 * len(s):
+        x, found, _ = factors = corner(diagonal, above, size)
+        leak = abs(above[size - 1] * x[-1, :rank]).max()
+        if (
+            leak <= rounding
+            and abs(found - s[:size])[:rank].max() <= 16 * rounding
+        ):
+            return factors
+    return corner(diagonal, above, len(s))
+
+
+# %% [markdown]
 # ## The three stages
 #
 # Only for a large matrix is it worth calling the stages one by one. From here
 # on $A$ is $m\times n$ with $m\le n$; the other case is its transpose. If it
-# is much wider than high, a QR first reduces it to a square.
+# is much wider than high, a QR first reduces it to a square. `whole` promises
+# that all the vectors will be wanted.
 
 
 # %% tags=["export"]
-def by_bidiagonal(a: Matrix) -> Staged:
+def by_bidiagonal(a: Matrix, whole: bool) -> Staged:
     (m, n), char = a.shape, a.dtype.char
     if 5 * n >= 8 * m:
         q, r = qr(a.T)
-        s, inner = by_bidiagonal(r.T)
+        s, inner = by_bidiagonal(r.T, whole)
         return s, lambda rank: ((found := inner(rank))[0], found[1] @ q.T)
 
     packed, real = a.copy(), char.lower()
-    (s, above), (tau_q, tau_p) = np.empty((2, m), real), np.empty((2, m), char)
+    (d, e), (tau_q, tau_p) = np.zeros((2, m), real), np.empty((2, m), char)
     work = scratch(PANEL * (m + n + 2 * PANEL), char)
     narrow = work[0], 16 * (m + n)  # panels of 16 columns stay in the cache
-    call("gebrd", char, n, m, packed, n, s, above, tau_q, tau_p, *narrow)
-    x, y = np.empty((2, m, m), real)
-    spare = (
-        np.empty(checked_size(3 * m * m + 4 * m), real),
-        np.empty(8 * m, "i"),
-    )
-    failed = call(
-        "bdsdc", real, b"U", b"I", m, s, above, x, m, y, m, s, 0, *spare
-    )
-    if failed or not (orthonormal(x) and orthonormal(y)):
-        return finished(*by_qr_iteration(a))
+    call("gebrd", char, n, m, packed, n, d, e, tau_q, tau_p, *narrow)
+    known = corner(d, e, m) if whole else None
+    s = known[1] if known else bidiagonal_values(d, e)
 
     def vectors(rank: int) -> tuple[Matrix, Matrix]:
-        u, vh = y[:, :rank].astype(char), np.zeros((rank, n), char)
-        vh[:, :m], back = x[:rank], b"T" if char == real else b"C"
+        u, vh = np.zeros((m, rank), char), np.zeros((rank, n), char)
         if rank:
-            call(
-                "ormbr",
-                char,
-                b"Q",
-                b"L",
-                b"N",
-                n,
-                rank,
-                m,
-                packed,
-                n,
-                tau_q,
-                vh,
-                n,
-                *work,
-            )
-            call(
-                "ormbr",
-                char,
-                b"P",
-                b"R",
-                back,
-                rank,
-                m,
-                n,
-                packed,
-                n,
-                tau_p,
-                u,
-                rank,
-                *work,
-            )
+            x, _, y = known or enough(d, e, s, rank)
+            size = len(x)
+            u[:size], vh[:, :size] = y[:rank].T, x[:, :rank].T
+            # Reflectors beyond the corner would meet only zeros.
+            by_q = n, rank, size, packed, n, tau_q, vh, n
+            by_p = rank, m - 1, size - 1, packed[1:], n, tau_p, u[1:], rank
+            call("ormqr", char, b"L", b"N", *by_q, *work)
+            call("ormlq", char, b"R", b"N", *by_p, *work)
         return u, vh
 
     return s, vectors
@@ -154,11 +176,16 @@ def by_bidiagonal(a: Matrix) -> Staged:
 
 # %%
 rng = np.random.default_rng(0)
-a = rng.normal(size=(40, 50)) + 1j * rng.normal(size=(40, 50))
-s, vectors = by_bidiagonal(a)
-u, vh = vectors(5)
-assert np.allclose(s, np.linalg.svd(a, compute_uv=False))
-assert np.allclose(a @ vh.conj().T, u * s[:5])
+x, y = (
+    np.linalg.qr(rng.normal(size=(120, 100, 2)) @ [1, 1j])[0] for _ in "xy"
+)
+for decay in 1, 0.95, 0.7:
+    a = x[:100] * decay ** np.arange(100) @ y.T
+    s, vectors = by_bidiagonal(a, whole=False)
+    u, vh = vectors(30)
+    assert abs(s - np.linalg.svd(a, compute_uv=False)).max() < 1e-14
+    assert abs(a @ vh.conj().T - u * s[:30]).max() < 1e-14
+    assert abs(u.conj().T @ a - s[:30, None] * vh).max() < 1e-14
 
 # %% [markdown]
 # ## A shortcut, and how far it can be trusted
@@ -180,11 +207,11 @@ assert np.allclose(a @ vh.conj().T, u * s[:5])
 TRUSTED = 6  # values down to the largest over this come from the eigenproblem
 
 
-def by_gram(a: Matrix) -> Staged:
+def by_gram(a: Matrix, whole: bool) -> Staged:
     w, basis = eigh_in_place(a.conj() @ a.T) or eigh(a @ a.conj().T)
     w, basis = w[::-1], np.ascontiguousarray(basis.T[::-1]).T
     good = int(np.count_nonzero(w > w[0] / TRUSTED**2))
-    small, inner = staged(basis[:, good:].conj().T @ a)
+    small, inner = staged(basis[:, good:].conj().T @ a, whole)
     s = np.minimum.accumulate(np.append(np.sqrt(w[:good]), small))
 
     def vectors(rank: int) -> tuple[Matrix, Matrix]:
@@ -227,28 +254,28 @@ def looks_flat(a: Matrix, squares: float) -> bool:
     return bool(squares**2 > 0.3 * len(a) * fourths)
 
 
-def staged(a: Matrix) -> Staged:
+def staged(a: Matrix, whole: bool = False) -> Staged:
     """The descending singular values, and a way to get their vectors."""
     if not is_large(a):
         return finished(*svd(a))
     if a.shape[0] > a.shape[1]:
-        s, vectors = staged(a.T)
+        s, vectors = staged(a.T, whole)
         return s, lambda rank: ((found := vectors(rank))[1].T, found[0].T)
     squares = float(sum_of_squares(a.ravel("K")))
     if not 1e-15 < squares < 1e15 and abs(exponent := exponent_of(a)) > 1:
-        s, vectors = staged(rescaled(a, -exponent))
+        s, vectors = staged(rescaled(a, -exponent), whole)
         with np.errstate(over="ignore"):
             return rescaled(s, exponent), vectors
-    return by_gram(a) if looks_flat(a, squares) else by_bidiagonal(a)
+    return (by_gram if looks_flat(a, squares) else by_bidiagonal)(a, whole)
 
 
-def svd(a: Matrix) -> tuple[Matrix, Matrix, Matrix]:
+def svd(a: Matrix) -> Factors:
     """The compact ``a = u @ diag(s) @ vh``, with `s` descending."""
     if is_small(a):
         return by_qr_iteration(a)
     if not is_large(a):
         return by_divide_and_conquer(a)
-    s, vectors = staged(a)
+    s, vectors = staged(a, whole=True)
     u, vh = vectors(len(s))
     return u, s, vh
 
@@ -299,4 +326,4 @@ assert 0.75 < np.mean(s > s[0] / TRUSTED) < 0.85  # by the quarter-circle law
 # %% tags=["hide-cell"]
 # Only slow: it finds three values, and hands the other 97 to a real SVD.
 steep = 0.5 ** np.arange(100)
-assert abs(by_gram(x * steep @ y)[0] - steep).max() < 1e-14
+assert abs(by_gram(x * steep @ y, True)[0] - steep).max() < 1e-14

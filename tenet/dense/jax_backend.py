@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from tenet.dense import jax_exponential, jax_powers, jax_spectral
 from tenet.dense.backend import Backend, Kernel, get_backend
@@ -30,14 +31,10 @@ from tenet.dense.packing import Array, Packing
 
 @jax.custom_jvp
 def norm(flat: Array) -> Array:
-    info = np.finfo(flat.dtype)
-    big = 2.0 ** int(0.7 * info.maxexp)
-    scaled = flat * np.array([[1], [1 / big], [big]], info.dtype)
-    plain, shrunk, grown = jnp.sqrt((scaled.conj() * scaled).real.sum(1))
-    small = plain < 2.0 ** (-0.3 * info.maxexp)
-    return jnp.where(
-        small, grown / big, jnp.where(plain < np.inf, plain, shrunk * big)
-    )
+    big = 2.0 ** int(0.7 * np.finfo(flat.dtype).maxexp)
+    unit = abs(flat).max(initial=0).clip(1 / big, big)
+    scaled = flat * (1 / unit)
+    return unit * lax.sqrt((scaled.conj() * scaled).real.sum())
 
 
 @norm.defjvp
@@ -201,7 +198,7 @@ class JaxBackend:
     power = dispatched(jax_powers.power, 0)
     svd = dispatched(jax_spectral.svd, 0)
     qr = staticmethod(qr)
-    frozen: Any = staticmethod(jax.lax.stop_gradient)
+    frozen: Any = staticmethod(lax.stop_gradient)
     eigvals = staticmethod(jnp.linalg.eigvals)
 
     def is_traced(self, flat: Array) -> bool:

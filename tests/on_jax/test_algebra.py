@@ -130,3 +130,15 @@ def test_networks(network):
     assert np.isclose(
         tenet.inner(gradient, first).real, central(f, first, first)
     )
+
+
+@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize("dtype", [np.float32, float, complex])
+def test_a_compiled_norm_at_any_scale(count, dtype):
+    info, norm = np.finfo(dtype), jax.jit(tenet.norm)
+    for size in 0, 4 * info.tiny, 1, info.max / 2:
+        t = (
+            matrix_map({0: [[1] * count]}).astype(dtype).to_backend("jax")
+            * size
+        )
+        assert np.isclose(norm(t), size * count**0.5, atol=0)
