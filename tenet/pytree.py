@@ -1,4 +1,4 @@
-# Exported from notebooks/7_jax/05_backend.py
+# Exported from notebooks/7_jax/06_backend.py
 """Registration of SymmetricTensor with JAX."""
 
 from __future__ import annotations

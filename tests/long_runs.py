@@ -83,10 +83,16 @@ def compiled_batches():
     from tenet.dense import jax_factorize
 
     jax_factorize.WORTH_A_CALLBACK = float("inf")
-    v = GradedSpace.new(U1, dict(enumerate([200, 200, 199, 199, 198, 198])))
-    t = SymmetricTensor.random([Leg(v, OUT), Leg(v, IN)], 0).to_backend("jax")
-    batch = jax.tree.map(lambda x: np.stack([x, x]), t)
-    for f, x in (linalg.svd, t), (jax.vmap(linalg.svd), batch):
+
+    def square(*sizes):
+        v = GradedSpace.new(U1, dict(enumerate(sizes)))
+        t = SymmetricTensor.random([Leg(v, OUT), Leg(v, IN)], 0)
+        return t.to_backend("jax")
+
+    t = square(200, 200, 199, 199, 198, 198)
+    batch = jax.tree.map(lambda x: np.stack([x] * 32), square(60, 59, 58))
+    slope = jax.grad(lambda t: tenet.inner(t, linalg.qr(t)[0]))
+    for f, x in (linalg.svd, t), (jax.vmap(slope), batch):
         program = jax.jit(f)
         with threadpool_limits(1):
             for _ in range(40):

@@ -17,6 +17,9 @@
 # core with `OMP_NUM_THREADS=1` gets no threads from us either. The setting
 # is shared by the whole process, so the first caller in saves it and the
 # last one out restores it.
+#
+# The first large job also teaches the memory allocator to keep up to 64 MB
+# for reuse. That, too, holds for the whole process.
 
 # %% tags=["export", "hide-input"] module="tenet.dense.threads"
 """Run independent kernels on several cores."""
@@ -109,7 +112,7 @@ class Cores:
 
     def restore(self, last: bool = True) -> None:
         for library, count in zip(blas_libraries(), self.setting):
-            # These two keep a setting for each thread.
+            # MKL and OpenMP keep a setting for each thread.
             layer = getattr(library, "threading_layer", None)
             if last or library.internal_api == "mkl" or layer == "openmp":
                 set_threads(library, count)
@@ -130,7 +133,7 @@ cores = Cores()
 
 
 def start_workers() -> None:
-    """Start the threads now, which otherwise waits for a large job."""
+    """Start the worker threads now, instead of at the first large job."""
     cores.borrow(borrower := object(), cores.budget() - 1)
     cores.give_back(borrower)
 
@@ -204,8 +207,9 @@ def share(
 
 # %% [markdown]
 # Waking a thread takes tens of microseconds, so small problems stay where they
-# are. We keep BLAS from waking its own for them, too: they would spin for
-# milliseconds afterwards, on the cores that the next call needs. And no
+# are. For matrix products of middling size we also keep BLAS from waking its
+# own: they would spin for milliseconds afterwards, on the cores that the next
+# call needs. And no
 # schedule finishes before its largest job does. When one job dominates, or
 # there are far more cores than large jobs, BLAS is left to do what it can
 # inside each block.

@@ -108,11 +108,15 @@ def scratch(size: int, char: str) -> tuple[Matrix, int]:
 # %% [markdown]
 # ## Hermitian eigenproblems
 #
-# LAPACK has two drivers. Divide and conquer (`syevd`) is much the faster above
-# some 25 rows, but on rare occasions it fails to converge. QR iteration
+# LAPACK has two drivers. Divide and conquer (`syevd`) is the faster above
+# some 30 rows, but on rare occasions it fails to converge. QR iteration
 # (`syev`) is the one for small blocks, and takes over whenever the other gives
 # up. Some failures even come with a clean status, as NaN or as vectors that
 # are not quite orthogonal, so we try the result on one vector.
+#
+# Small blocks go through SciPy's wrapper. While it holds Python's lock no
+# other thread can start its next block, so in a `crowded` job only the very
+# smallest count as small.
 #
 # Fortran stores matrices by columns, so it reads our rows as the transpose.
 # For a Hermitian matrix that is the complex conjugate, and we conjugate on the
@@ -189,7 +193,8 @@ for n in 4, 40:
 # %% [markdown]
 # Without vectors the problem is much cheaper, and there is no divide and
 # conquer to fail. The same goes for singular values, whose vectors are the
-# subject of the [next chapter](05_svd.py).
+# subject of the [next chapter](05_svd.py), and for the eigenvalues of a
+# general matrix.
 
 
 # %% tags=["export"]

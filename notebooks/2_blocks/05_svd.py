@@ -16,7 +16,7 @@
 # ## Small matrices, and a second opinion
 #
 # For stage two, LAPACK has QR iteration (in `gesvd`) and divide and conquer.
-# The second is much the faster above some 25 rows, but once in many millions
+# The second is the faster above some 30 rows, but once in many millions
 # of calls it fails to converge. `gesvd` is the one for small blocks, and it
 # takes over whenever the other gives up.
 #

@@ -99,8 +99,8 @@ assert np.allclose(
 # Using $A^6$ matters: for a large matrix, $\lVert A^6\rVert^{1/6}$ is far
 # below $\lVert A\rVert$.
 #
-# In imaginary time $A$ is Hermitian, and then we need to compute only one
-# triangle of each product.
+# In imaginary time $A$ is Hermitian, and so are these five products. For
+# a large block we then compute little more than one triangle of each.
 
 # %% tags=["export"]
 MOST_SQUARINGS = 5
@@ -137,7 +137,7 @@ def taylor(stack: Matrix) -> Matrix | None:
         return None
     a, square, cube, sixth = powers = np.empty((4, count, n, n), stack.dtype)
     a[...] = stack
-    # Then so is every product below, since polynomials in `a` commute.
+    # Real polynomials in a Hermitian matrix are Hermitian.
     hermitian = n > STRIP and np.array_equal(a, a.conj().mT)
     product(a, a, square, hermitian)
     product(square, a, cube, hermitian)

@@ -67,8 +67,8 @@ class Backend(Protocol):
     ) -> Sequence[Array]:
         """Buffers of ``kernel(backend, *matrices, *options)``.
 
-        If the `results` have the type of the input, giving their packings
-        saves a copy.
+        Giving the packings of the `results` saves a copy. It is allowed only
+        if they have the type of the first buffer.
         """
 
     def svd(
@@ -130,10 +130,12 @@ def backend_of(*flats: Array) -> Backend:
 # %% [markdown]
 # ## The NumPy backend
 #
-# Everything here is one pattern: split the buffer, run a driver on each
-# block, join the results. Truncation must see all the values before it can
-# choose the ranks, so the two halves of the SVD and of `eigh` are also
-# available apart.
+# Everything here is one pattern: split the buffer, run a driver on each block,
+# join the results. For large blocks, `fill` has each thread write its result
+# straight into the buffer. The `schedule` that is handed along holds the last
+# arguments of [`run_each`](03_threads.py). Truncation must see all the values
+# before it can choose the ranks, so the two halves of the SVD and of `eigh`
+# are also available apart.
 
 # %% tags=["export"] module="tenet.dense.numpy_backend"
 """The dense kernels on NumPy."""

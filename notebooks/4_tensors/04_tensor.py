@@ -8,7 +8,7 @@
 # There is one refinement. The $S$ of an SVD is diagonal, and `U @ S` ought
 # to cost a scaling and not a matrix product. So a NumPy tensor may hold
 # only its diagonal, and build the full matrices if anyone asks. (The flag
-# `_real` is its counterpart under [JAX](../7_jax/05_backend.py).)
+# `_real` is its counterpart under [JAX](../7_jax/06_backend.py).)
 #
 # The class is also the index of the library: most of its methods are one
 # line that calls a function from a later chapter.

@@ -3,8 +3,8 @@
 #
 # JAX records a Python function as a graph and compiles it. A loop over forty
 # blocks records forty copies of its body, and the compiler spends several
-# milliseconds on each operation of each copy. So this part has one rule: *the
-# number of operations must not grow with the number of blocks*.
+# milliseconds on each operation of each copy. So this part has one aim: *to
+# keep the number of operations from growing with the number of blocks*.
 #
 # ## One operation for every rearrangement
 #
@@ -16,6 +16,10 @@
 # JAX would transpose a gather into a scatter, which is slow to run and takes
 # three operations. But we know that the transpose is just another gather, and
 # we can say so by declaring a JAX *primitive* of our own.
+#
+# A row with several entries takes one gather for each, which we call layers.
+# Two cases are better served otherwise: long runs of neighbouring entries are
+# plain slices, and a matrix with very uneven rows is a scatter after all.
 
 # %% tags=["export", "hide-input"] module="tenet.dense.jax_shuffle"
 """A constant sparse matrix as a JAX primitive."""
@@ -160,11 +164,15 @@ assert "scatter" not in gradient.lower(x).as_text()
 # %% [markdown]
 # ## Stacks
 #
-# For the arithmetic we want a single batch of equal matrices, which we call
-# *sheets*. Padding each block with zeros would do, but most blocks are far
-# smaller than the largest. So we lay several along the diagonal of one sheet.
-# Products of block-diagonal matrices are block diagonal, and so is everything
-# in the derivative rules of the next chapter.
+# For the arithmetic we want a single batch of equally sized matrices: a
+# *stack* of *sheets*. Padding each block with zeros would do, but most blocks
+# are far smaller than the largest. So we lay several along the diagonal of one
+# sheet. Products of block-diagonal matrices are block diagonal, and so is
+# everything in the derivative rules of the next chapter.
+#
+# A job has three *extents*: the rows and columns of its block, and the inner
+# dimension of the product or factorization. All the matrices of one job share
+# a sheet number, and each spans two of the extents.
 #
 # Choosing the sheets is bin packing, for which the usual advice is good
 # enough: take the largest first, and put each on the first sheet with room.
@@ -285,33 +293,6 @@ def from_stacks(
         flat,
         Shuffle(np.concatenate(sources), np.concatenate(targets), None, sizes),
     )
-
-
-# %% [markdown]
-# One precaution belongs here. JAX shares a batch of LAPACK calls among its
-# threads, and the thread that asked waits for the others. If every thread asks
-# at once, which on two cores takes only two batches, they all wait for ever.
-# So a sizeable batch runs one matrix at a time. Under `vmap` even one matrix
-# is a batch, and there each call must also wait for the one before.
-
-
-# %% tags=["export"]
-def in_turn(
-    kernel: Any, calls: Sequence[Sequence[Array]], maybe_vmapped: bool = True
-) -> list[Any]:
-    """``[kernel(*stacks) for stacks in calls]``, if it calls LAPACK."""
-    results: list[Any] = []
-    for first, *others in calls:
-        if maybe_vmapped and results and results[-1][0].size:
-            token = lax.stop_gradient(results[-1][0][0, 0, 0]).real
-            first = first + 0 * jnp.where(jnp.isfinite(token), token, 0)
-        stacks = first, *others
-        if len(first) > 1 and first.size * max(first.shape[1:]) > 8000:
-            found = lax.map(lambda x: kernel(*x), [x[:, None] for x in stacks])
-            results.append([x[:, 0] for x in found])
-        else:
-            results.append(kernel(*stacks))
-    return results
 
 
 def times(a: Array, b: Array) -> Array:

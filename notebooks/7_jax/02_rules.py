@@ -47,7 +47,11 @@
 # the machine epsilon does that.
 #
 # One pair must never be treated so: a kept value and a discarded one. Their
-# rotation changes the kept subspace, which is physical.
+# rotation changes the kept subspace, which is physical. Only if they differ by
+# mere rounding, the `floor` below, is there no derivative left to protect.
+#
+# The rules act on [stacks](01_stacks.py), so a sheet may hold several blocks.
+# Values of different blocks never mix, and each block has its own floor.
 
 # %% tags=["export", "hide-input"] module="tenet.dense.jax_rules"
 """Exact derivatives of the SVD and of eigh, degenerate or not.
@@ -74,7 +78,8 @@ from tenet.dense.packing import Array, Matrix
 class Columns(NamedTuple):
     """Facts about each value on each sheet.
 
-    `excess` is its block's rows minus columns. Padding has `block` 0.
+    `block` numbers the blocks from 1, and `excess` is their rows minus
+    their columns. All three are 0 on the padding.
     """
 
     block: Matrix
@@ -206,7 +211,7 @@ def random(*shape: int) -> Matrix:
 u, vh = np.linalg.qr(random(6, 4))[0], np.linalg.qr(random(4, 4))[0]
 values, da = np.array([[5.0, 2, 2, 2]]), random(6, 4)
 s = values * np.eye(4, dtype=complex)[None]
-columns = Columns(*[np.full((1, 4), x) for x in (0, True, 2)])
+columns = Columns(*[np.full((1, 4), x) for x in (1, True, 2)])
 du, ds, dvh = svd_tangents((u, s, vh), values, da, columns)
 assert np.allclose(du @ s @ vh + u @ ds @ vh + u @ s @ dvh, da)
 assert np.allclose(dagger(u) @ du, -dagger(du) @ u)  # u stays an isometry

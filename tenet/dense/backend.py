@@ -54,8 +54,8 @@ class Backend(Protocol):
     ) -> Sequence[Array]:
         """Buffers of ``kernel(backend, *matrices, *options)``.
 
-        If the `results` have the type of the input, giving their packings
-        saves a copy.
+        Giving the packings of the `results` saves a copy. It is allowed only
+        if they have the type of the first buffer.
         """
 
     def svd(

@@ -91,7 +91,7 @@ def taylor(stack: Matrix) -> Matrix | None:
         return None
     a, square, cube, sixth = powers = np.empty((4, count, n, n), stack.dtype)
     a[...] = stack
-    # Then so is every product below, since polynomials in `a` commute.
+    # Real polynomials in a Hermitian matrix are Hermitian.
     hermitian = n > STRIP and np.array_equal(a, a.conj().mT)
     product(a, a, square, hermitian)
     product(square, a, cube, hermitian)

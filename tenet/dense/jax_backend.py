@@ -1,4 +1,4 @@
-# Exported from notebooks/7_jax/05_backend.py
+# Exported from notebooks/7_jax/06_backend.py
 """The dense kernels on JAX."""
 
 from __future__ import annotations
@@ -15,12 +15,12 @@ from jax import lax
 from tenet.dense import jax_exponential, jax_powers, jax_spectral
 from tenet.dense.backend import Backend, Kernel, get_backend
 from tenet.dense.boxes import Plan
+from tenet.dense.jax_each import each
 from tenet.dense.jax_shuffle import Shuffle, shuffle
 from tenet.dense.jax_stacks import (
     arrange,
     equal,
     from_stacks,
-    in_turn,
     one_each,
     times,
     to_stack,
@@ -92,27 +92,22 @@ def blockwise(
     packings: tuple[Packing, ...],
     *options: Any,
 ) -> list[Array]:
-    def one(*matrices: Array) -> list[Array]:
-        return [
-            jnp.atleast_2d(x) for x in kernel(BACKEND, *matrices, *options)
-        ]
+    @jax.vmap
+    def batch(*matrices: Array) -> list[Array]:
+        with jax.default_matmul_precision("highest"):
+            found = kernel(BACKEND, *matrices, *options)
+        return [jnp.atleast_2d(x) for x in found]
 
     classes = equal(list(zip(*[packing.shapes for packing in packings])))
     stacks, results = list(map(one_each, classes)), []
-    calls = [
-        [
-            to_stack(flat, packing, stack)
-            for flat, packing in zip(flats, packings)
-        ]
+    found = [
+        each(batch, *[to_stack(*pair, stack) for pair in zip(flats, packings)])
         for stack in stacks
     ]
-    with jax.default_matmul_precision("highest"):
-        for arrays in zip(*in_turn(jax.vmap(one), calls)):
-            shapes = {
-                i: x.shape[1:] for x, c in zip(arrays, classes) for i in c
-            }
-            packing = Packing(shapes[i] for i in sorted(shapes))
-            results.append(from_stacks(arrays, packing, stacks))
+    for arrays in zip(*found):
+        shapes = {i: x.shape[1:] for x, c in zip(arrays, classes) for i in c}
+        packing = Packing(shapes[i] for i in sorted(shapes))
+        results.append(from_stacks(arrays, packing, stacks))
     return results
 
 

@@ -1,4 +1,4 @@
-# Exported from notebooks/7_jax/03_spectral.py
+# Exported from notebooks/7_jax/04_spectral.py
 """The SVD and eigh of a JAX buffer, in operations of JAX alone."""
 
 from __future__ import annotations
@@ -15,11 +15,11 @@ from jax.custom_batching import custom_vmap
 
 from tenet.dense.backend import Job, results_of
 from tenet.dense.drivers import probe
+from tenet.dense.jax_each import each
 from tenet.dense.jax_stacks import (
     dagger,
     equal,
     from_stacks,
-    in_turn,
     one_each,
     times,
     to_stack,
@@ -83,10 +83,10 @@ def eigh_stack(a: Array, by_size: bool) -> Sequence[Array]:
     return jnp.take_along_axis(w, order, 2), jnp.take_along_axis(v, order, 2)
 
 
-def by_jax(flat: Array, job: Job, vmapped: bool = False) -> Sequence[Array]:
+def by_jax(flat: Array, job: Job) -> Sequence[Array]:
     """The factors of a buffer, or of each buffer in an array of them."""
     if flat.ndim > 1:
-        return jax.vmap(functools.partial(by_jax, job=job, vmapped=True))(flat)
+        return jax.vmap(functools.partial(by_jax, job=job))(flat)
     name, packing, ranks = job
     poison = jnp.vdot(flat - flat, flat).real
     flat = jnp.where(jnp.isfinite(flat), flat, 0)
@@ -95,8 +95,7 @@ def by_jax(flat: Array, job: Job, vmapped: bool = False) -> Sequence[Array]:
         driver = functools.partial(eigh_stack, by_size=bool(ranks))
     shapes = packing.shapes
     stacks = [one_each(x) for x in equal(shapes) if min(shapes[x[0]])]
-    calls = [(to_stack(flat, packing, stack),) for stack in stacks]
-    found = zip(*in_turn(driver, calls, vmapped))
+    found = zip(*[each(driver, to_stack(flat, packing, x)) for x in stacks])
     return [
         from_stacks(arrays, own, stacks) + poison
         for arrays, (own, _) in zip(found, results_of(job, flat.dtype))

@@ -1,4 +1,4 @@
-# Exported from notebooks/7_jax/04_functions.py
+# Exported from notebooks/7_jax/05_functions.py
 """The matrix exponential on JAX, for any norm, with all derivatives."""
 
 from __future__ import annotations
@@ -51,7 +51,9 @@ def raw_expm(a: Array) -> Array:
         return c, e, left - 1
 
     start = jnp.ones_like(e[:, :1].real), e, count
-    c, e, _ = lax.while_loop(lambda state: state[2].max() > 0, squared, start)
+    c, e, _ = lax.while_loop(
+        lambda state: (state[2] > 0).any(), squared, start
+    )
     return e + c * eye
 
 

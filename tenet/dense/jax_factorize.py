@@ -1,9 +1,10 @@
-# Exported from notebooks/7_jax/03_spectral.py
+# Exported from notebooks/7_jax/04_spectral.py
 """The SVD and eigh as one JAX primitive, which a CPU hands to NumPy."""
 
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -19,32 +20,23 @@ from tenet.dense.jax_drivers import (
     by_jax,
 )
 from tenet.dense.magnitude import all_finite
-from tenet.dense.packing import Matrix, Packing
+from tenet.dense.packing import Matrix
 from tenet.dense.threads import start_workers
 
 
-def by_numpy(flat: Matrix, job: Job) -> list[Matrix]:
-    """What `by_jax` gives, but flattened."""
-    name, packing, ranks = job
-    count, good = flat.size // packing.size, None
-    if count != 1:
-        packing = Packing(packing.shapes * count)
-        ranks = ranks and ranks * count
-    if not all_finite(flat := flat.ravel()):
-        rows = flat.reshape(count, -1)
-        good = np.isfinite(rows).all(1, keepdims=True)
-        flat = np.where(good, rows, 0).ravel()
-    found = getattr(numpy_backend.BACKEND, name)(flat, packing, ranks)
-    if good is None:
-        return list(found)
-    return [
-        np.where(good, x.reshape(count, -1), np.nan).ravel() for x in found
-    ]
+def by_numpy(flat: Matrix, results: Sequence[Matrix], job: Job) -> None:
+    """Write into `results` what `by_jax` would return."""
+    name, *arguments = job
+    factorize = getattr(numpy_backend.BACKEND, name)
+    for member in np.ndindex(flat.shape[:-1]):
+        found = [np.nan] * len(results)
+        if all_finite(flat[member]):
+            found = factorize(flat[member], *arguments)
+        for result, factor in zip(results, found):
+            result[member] = factor
 
 
-WORTH_A_CALLBACK = (
-    20_000  # `Packing.work` for which LAPACK takes twice as long
-)
+WORTH_A_CALLBACK = 20_000  # the `Packing.work` of about 150 µs in LAPACK
 
 factorize_p = Primitive("tenet_factorize")
 factorize_p.multiple_results = True
@@ -60,15 +52,16 @@ def stays_here(module: Any) -> bool:
 
 
 def lower_for_cpu(context: Any, flat: Any, *, job: Job) -> Any:
-    worth_it = job[1].work >= WORTH_A_CALLBACK and context.avals_in[0].size
-    if not (worth_it and stays_here(context.module_context)):
+    if job[1].work < WORTH_A_CALLBACK or not stays_here(
+        context.module_context
+    ):
         return mlir.lower_fun(by_jax)(context, flat, job=job)
 
     def fill(_: Any, buffers: Any, flat: Any) -> None:
-        for buffer, result in zip(buffers, by_numpy(np.asarray(flat), job)):
-            np.asarray(buffer).ravel()[:] = result
+        by_numpy(np.asarray(flat), list(map(np.asarray, buffers)), job)
 
-    # Born inside the program, they would flush tiny numbers to zero for good.
+    # A thread born inside the program would inherit, for good, its habit of
+    # flushing subnormal numbers to zero.
     start_workers()
     shapes = [
         jax.ShapeDtypeStruct(x.shape, x.dtype) for x in context.avals_out

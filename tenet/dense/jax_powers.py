@@ -1,4 +1,4 @@
-# Exported from notebooks/7_jax/04_functions.py
+# Exported from notebooks/7_jax/05_functions.py
 """Powers and logarithms on JAX, with exact derivatives at degeneracy."""
 
 from __future__ import annotations
@@ -12,11 +12,11 @@ import numpy as np
 from jax import lax
 
 from tenet.dense.jax_drivers import anywhere, eigh_stack
+from tenet.dense.jax_each import each
 from tenet.dense.jax_stacks import (
     arrange,
     dagger,
     from_stacks,
-    in_turn,
     one_each,
     to_stack,
 )
@@ -69,7 +69,7 @@ def like(a: Array, result: Array) -> Array:
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
 def power_stack(a: Array, noise: Array, exponent: float | None) -> Array:
-    ((w, v, inverse),) = in_turn(eigensystem, [(a,)])
+    w, v, inverse = each(eigensystem, a)
     result = v * scalar_function(w, noise, exponent)[1] @ inverse
     # NaN for a map near a Jordan block, or a real one with a complex result.
     root = np.finfo(a.dtype).eps ** 0.5
@@ -82,7 +82,7 @@ def power_stack(a: Array, noise: Array, exponent: float | None) -> Array:
 @power_stack.defjvp
 def power_jvp(exponent: float | None, primals: Any, tangents: Any) -> Any:
     a, noise = primals
-    ((w, v, inverse),) = in_turn(eigensystem, [(a,)])
+    w, v, inverse = each(eigensystem, a)
     w, f, slope = scalar_function(w, noise, exponent)
     close = abs(w - w.mT) <= np.finfo(a.dtype).eps ** (1 / 3) * abs(w)
     ratios = (f - f.mT) / jnp.where(close, 1, w - w.mT)

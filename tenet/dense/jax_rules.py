@@ -21,7 +21,8 @@ from tenet.dense.packing import Array, Matrix
 class Columns(NamedTuple):
     """Facts about each value on each sheet.
 
-    `excess` is its block's rows minus columns. Padding has `block` 0.
+    `block` numbers the blocks from 1, and `excess` is their rows minus
+    their columns. All three are 0 on the padding.
     """
 
     block: Matrix

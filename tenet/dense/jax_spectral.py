@@ -1,4 +1,4 @@
-# Exported from notebooks/7_jax/03_spectral.py
+# Exported from notebooks/7_jax/04_spectral.py
 """The SVD and eigh of a JAX buffer, with exact derivatives."""
 
 from __future__ import annotations

@@ -5,9 +5,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
-import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
@@ -123,24 +122,6 @@ def from_stacks(
         flat,
         Shuffle(np.concatenate(sources), np.concatenate(targets), None, sizes),
     )
-
-
-def in_turn(
-    kernel: Any, calls: Sequence[Sequence[Array]], maybe_vmapped: bool = True
-) -> list[Any]:
-    """``[kernel(*stacks) for stacks in calls]``, if it calls LAPACK."""
-    results: list[Any] = []
-    for first, *others in calls:
-        if maybe_vmapped and results and results[-1][0].size:
-            token = lax.stop_gradient(results[-1][0][0, 0, 0]).real
-            first = first + 0 * jnp.where(jnp.isfinite(token), token, 0)
-        stacks = first, *others
-        if len(first) > 1 and first.size * max(first.shape[1:]) > 8000:
-            found = lax.map(lambda x: kernel(*x), [x[:, None] for x in stacks])
-            results.append([x[:, 0] for x in found])
-        else:
-            results.append(kernel(*stacks))
-    return results
 
 
 def times(a: Array, b: Array) -> Array:

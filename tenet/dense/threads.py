@@ -88,7 +88,7 @@ class Cores:
 
     def restore(self, last: bool = True) -> None:
         for library, count in zip(blas_libraries(), self.setting):
-            # These two keep a setting for each thread.
+            # MKL and OpenMP keep a setting for each thread.
             layer = getattr(library, "threading_layer", None)
             if last or library.internal_api == "mkl" or layer == "openmp":
                 set_threads(library, count)
@@ -109,7 +109,7 @@ cores = Cores()
 
 
 def start_workers() -> None:
-    """Start the threads now, which otherwise waits for a large job."""
+    """Start the worker threads now, instead of at the first large job."""
     cores.borrow(borrower := object(), cores.budget() - 1)
     cores.give_back(borrower)
 

@@ -54,6 +54,44 @@ def test_values_and_gradients_of_a_batch(route, dtype):
         assert np.isclose(slope, central(loss, t, d), rtol=1e-6)
 
 
+def test_a_batch_has_the_signs_of_its_members():
+    tensors = [example(seed).to_backend("jax") for seed in range(12)]
+    batch = jax.tree.map(lambda *x: np.stack(x), *tensors)
+    (leaves,) = jax.tree.leaves(jax.jit(jax.vmap(linalg.svd))(batch)[0])
+    assert np.allclose(leaves[5], linalg.svd(tensors[5])[0].data)
+
+
+def test_an_empty_batch(route):
+    def f(t):
+        return (
+            loss(t)
+            + probe(linalg.expm(adjoint(t) @ t))
+            + probe(linalg.qr(t)[0])
+        )
+
+    batch = jax.tree.map(lambda x: x[None][:0], example(0).to_backend("jax"))
+    (leaves,) = jax.tree.leaves(jax.jit(jax.vmap(jax.grad(f)))(batch))
+    assert leaves.shape == (0, example(0).data.size)
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_second_derivatives_of_a_batch_of_qrs(dtype):
+    v = GradedSpace.new(U1, {0: 17, 1: 17})  # enough for a loop over matrices
+    t = SymmetricTensor.random([Leg(v, OUT), Leg(v, IN)], 0, dtype)
+    d = direction(t)
+
+    def f(t):
+        return probe(linalg.qr(t, positive=True)[0])
+
+    steps, along = np.array([0.0, 0.01]), jax.grad(lambda x: f(t + x * d))
+    slopes, bends = jax.jit(jax.vmap(jax.value_and_grad(along)))(steps)
+    for x, slope, bend in zip(steps, slopes, bends):
+        here = t + float(x) * d
+        assert np.isclose(slope, central(f, here, d), rtol=1e-6)
+        truth = central(lambda y: central(f, y, d), here, d)
+        assert np.isclose(bend, truth, rtol=1e-6)
+
+
 def test_a_second_derivative_through_scan(route):
     t = matrix_map({0: [[3.0, 1], [0, 2], [1, 1]]}).to_backend("jax")
 

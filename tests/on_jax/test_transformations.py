@@ -220,6 +220,20 @@ def test_a_batch_across_devices(explicit):
         tenet.norm(gradients)
 
 
+def test_a_sharded_batch_of_qrs():
+    tensors, batch = batch_of_eight()
+    slope = jax.grad(lambda t: probe(linalg.qr(t)[0]))
+    sharding = NamedSharding(
+        Mesh(jax.devices(), "batch"), PartitionSpec("batch")
+    )
+    step = jax.jit(jax.vmap(slope))
+    (leaf,) = jax.tree.leaves(step(jax.device_put(batch, sharding)))
+    assert {shard.data.shape[0] for shard in leaf.addressable_shards} == {2}
+    d = direction(tensors[0])
+    truth = central(lambda t: probe(linalg.qr(t)[0]), tensors[0], d)
+    assert np.isclose(np.asarray(leaf)[0] @ d.data, truth, rtol=1e-6)
+
+
 def test_a_batch_across_two_processes():
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))

@@ -5,7 +5,8 @@
 #
 # JAX's own `expm` squares at most sixteen times and returns NaN beyond that,
 # because a loop of unknown length cannot be run backwards. We can use such a
-# loop, since we will not ask JAX to reverse it.
+# loop, since we will not ask JAX to reverse it. Before the loop comes Taylor's
+# polynomial of degree 19, for a matrix scaled to norm 1.
 #
 # Many squarings lose the small entries, if $e^A$ is close to 1 and is stored
 # as such. So we keep $e^A = C + E$, where $C$ is diagonal with ones and zeros,
@@ -28,11 +29,11 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from tenet.dense.jax_drivers import anywhere, eigh_stack
+from tenet.dense.jax_each import each
 from tenet.dense.jax_stacks import (
     arrange,
     dagger,
     from_stacks,
-    in_turn,
     one_each,
     times,
     to_stack,
@@ -70,7 +71,9 @@ def raw_expm(a: Array) -> Array:
         return c, e, left - 1
 
     start = jnp.ones_like(e[:, :1].real), e, count
-    c, e, _ = lax.while_loop(lambda state: state[2].max() > 0, squared, start)
+    c, e, _ = lax.while_loop(
+        lambda state: (state[2] > 0).any(), squared, start
+    )
     return e + c * eye
 
 
@@ -203,7 +206,7 @@ def like(a: Array, result: Array) -> Array:
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
 def power_stack(a: Array, noise: Array, exponent: float | None) -> Array:
-    ((w, v, inverse),) = in_turn(eigensystem, [(a,)])
+    w, v, inverse = each(eigensystem, a)
     result = v * scalar_function(w, noise, exponent)[1] @ inverse
     # NaN for a map near a Jordan block, or a real one with a complex result.
     root = np.finfo(a.dtype).eps ** 0.5
@@ -216,7 +219,7 @@ def power_stack(a: Array, noise: Array, exponent: float | None) -> Array:
 @power_stack.defjvp
 def power_jvp(exponent: float | None, primals: Any, tangents: Any) -> Any:
     a, noise = primals
-    ((w, v, inverse),) = in_turn(eigensystem, [(a,)])
+    w, v, inverse = each(eigensystem, a)
     w, f, slope = scalar_function(w, noise, exponent)
     close = abs(w - w.mT) <= np.finfo(a.dtype).eps ** (1 / 3) * abs(w)
     ratios = (f - f.mT) / jnp.where(close, 1, w - w.mT)

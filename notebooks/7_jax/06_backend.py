@@ -28,12 +28,12 @@ from jax import lax
 from tenet.dense import jax_exponential, jax_powers, jax_spectral
 from tenet.dense.backend import Backend, Kernel, get_backend
 from tenet.dense.boxes import Plan
+from tenet.dense.jax_each import each
 from tenet.dense.jax_shuffle import Shuffle, shuffle
 from tenet.dense.jax_stacks import (
     arrange,
     equal,
     from_stacks,
-    in_turn,
     one_each,
     times,
     to_stack,
@@ -67,6 +67,11 @@ assert not jax.grad(lambda x: norm(x) ** 2)(jnp.zeros(2)).any()
 
 # %% [markdown]
 # ## The remaining kernels
+#
+# Moves, adjoints and diagonals are [shuffles](01_stacks.py), and a product is
+# one batched product for each stack. `blockwise` cannot pad, since it knows
+# nothing of its kernel, so it maps the kernel over blocks of equal shape. Only
+# the null space needs a derivative of our own.
 
 
 # %% tags=["export"]
@@ -118,27 +123,22 @@ def blockwise(
     packings: tuple[Packing, ...],
     *options: Any,
 ) -> list[Array]:
-    def one(*matrices: Array) -> list[Array]:
-        return [
-            jnp.atleast_2d(x) for x in kernel(BACKEND, *matrices, *options)
-        ]
+    @jax.vmap
+    def batch(*matrices: Array) -> list[Array]:
+        with jax.default_matmul_precision("highest"):
+            found = kernel(BACKEND, *matrices, *options)
+        return [jnp.atleast_2d(x) for x in found]
 
     classes = equal(list(zip(*[packing.shapes for packing in packings])))
     stacks, results = list(map(one_each, classes)), []
-    calls = [
-        [
-            to_stack(flat, packing, stack)
-            for flat, packing in zip(flats, packings)
-        ]
+    found = [
+        each(batch, *[to_stack(*pair, stack) for pair in zip(flats, packings)])
         for stack in stacks
     ]
-    with jax.default_matmul_precision("highest"):
-        for arrays in zip(*in_turn(jax.vmap(one), calls)):
-            shapes = {
-                i: x.shape[1:] for x, c in zip(arrays, classes) for i in c
-            }
-            packing = Packing(shapes[i] for i in sorted(shapes))
-            results.append(from_stacks(arrays, packing, stacks))
+    for arrays in zip(*found):
+        shapes = {i: x.shape[1:] for x, c in zip(arrays, classes) for i in c}
+        packing = Packing(shapes[i] for i in sorted(shapes))
+        results.append(from_stacks(arrays, packing, stacks))
     return results
 
 
@@ -181,9 +181,9 @@ def qr(a: Array, complete: bool = False) -> tuple[Array, Array]:
 # Outside `jit`, JAX compiles each operation anew for every new shape, and our
 # shapes are nearly always new. A few hundred milliseconds to prepare fifty
 # microseconds of work is a poor trade. An array that is concrete and already
-# in the CPU's memory therefore goes to the NumPy kernels, although the
-# singular vectors of a large block may then differ in sign. Anything traced,
-# sharded or on an accelerator stays with JAX.
+# in the CPU's memory therefore goes to the NumPy kernels. Anything traced,
+# sharded or on an accelerator goes to the kernels of this part. The two may
+# choose different signs for singular vectors, unless `fix_phases` is set.
 
 
 # %% tags=["export"]

@@ -35,6 +35,7 @@ from jax.interpreters import ad, batching, mlir
 from tenet.dense import numpy_backend
 from tenet.dense.backend import FACTORS, Job, Ranks, results_of
 from tenet.dense.drivers import probe
+from tenet.dense.jax_each import each
 from tenet.dense.jax_rules import Columns, eigh_tangents, svd_tangents
 from tenet.dense.jax_stacks import (
     Stack,
@@ -42,7 +43,6 @@ from tenet.dense.jax_stacks import (
     dagger,
     equal,
     from_stacks,
-    in_turn,
     one_each,
     times,
     to_stack,
@@ -110,14 +110,15 @@ def eigh_stack(a: Array, by_size: bool) -> Sequence[Array]:
 
 
 # %% [markdown]
-# LAPACK must see no padding, so it gets one batch for each distinct shape.
+# LAPACK sorts the values of a matrix, and would shuffle those of neighbouring
+# blocks and of the padding. So it gets one batch for each distinct shape.
 
 
 # %% tags=["export"]
-def by_jax(flat: Array, job: Job, vmapped: bool = False) -> Sequence[Array]:
+def by_jax(flat: Array, job: Job) -> Sequence[Array]:
     """The factors of a buffer, or of each buffer in an array of them."""
     if flat.ndim > 1:
-        return jax.vmap(functools.partial(by_jax, job=job, vmapped=True))(flat)
+        return jax.vmap(functools.partial(by_jax, job=job))(flat)
     name, packing, ranks = job
     poison = jnp.vdot(flat - flat, flat).real
     flat = jnp.where(jnp.isfinite(flat), flat, 0)
@@ -126,8 +127,7 @@ def by_jax(flat: Array, job: Job, vmapped: bool = False) -> Sequence[Array]:
         driver = functools.partial(eigh_stack, by_size=bool(ranks))
     shapes = packing.shapes
     stacks = [one_each(x) for x in equal(shapes) if min(shapes[x[0]])]
-    calls = [(to_stack(flat, packing, stack),) for stack in stacks]
-    found = zip(*in_turn(driver, calls, vmapped))
+    found = zip(*[each(driver, to_stack(flat, packing, x)) for x in stacks])
     return [
         from_stacks(arrays, own, stacks) + poison
         for arrays, (own, _) in zip(found, results_of(job, flat.dtype))
@@ -149,46 +149,38 @@ assert np.allclose(values[0], [4, 3, 5]) and np.isnan(values[1]).all()
 # the same LAPACK that our [NumPy kernels](../2_blocks/05_svd.py) call, and
 # they make better use of it. So there the compiled program calls them, as one
 # opaque operation.
-#
-# A buffer of several tensors is just a buffer with more blocks, so `vmap`
-# comes for free.
 
 # %% tags=["export"] module="tenet.dense.jax_factorize"
 """The SVD and eigh as one JAX primitive, which a CPU hands to NumPy."""
 
 
-def by_numpy(flat: Matrix, job: Job) -> list[Matrix]:
-    """What `by_jax` gives, but flattened."""
-    name, packing, ranks = job
-    count, good = flat.size // packing.size, None
-    if count != 1:
-        packing = Packing(packing.shapes * count)
-        ranks = ranks and ranks * count
-    if not all_finite(flat := flat.ravel()):
-        rows = flat.reshape(count, -1)
-        good = np.isfinite(rows).all(1, keepdims=True)
-        flat = np.where(good, rows, 0).ravel()
-    found = getattr(numpy_backend.BACKEND, name)(flat, packing, ranks)
-    if good is None:
-        return list(found)
-    return [
-        np.where(good, x.reshape(count, -1), np.nan).ravel() for x in found
-    ]
+def by_numpy(flat: Matrix, results: Sequence[Matrix], job: Job) -> None:
+    """Write into `results` what `by_jax` would return."""
+    name, *arguments = job
+    factorize = getattr(numpy_backend.BACKEND, name)
+    for member in np.ndindex(flat.shape[:-1]):
+        found = [np.nan] * len(results)
+        if all_finite(flat[member]):
+            found = factorize(flat[member], *arguments)
+        for result, factor in zip(results, found):
+            result[member] = factor
 
 
 # %%
-assert np.allclose(by_numpy(flats, job)[1], values.ravel(), equal_nan=True)
+results = [np.empty((2, size)) for size in (5, 3, 6)]
+by_numpy(flats, results, job)
+assert np.allclose(results[1], values, equal_nan=True)
 
 # %% [markdown]
-# A program that calls Python cannot leave its process or be split over
-# devices, and the call itself takes some 70 µs. Whether any of that matters is
-# known only when JAX *lowers* the program for a device. So the factorization
-# is a primitive, and its rule for lowering makes the choice.
+# The call itself takes some 70 µs, which is too much for a tiny tensor. And a
+# program that calls Python can be neither split over devices, nor exported,
+# nor kept in JAX's compilation cache. In all those cases, and on accelerators,
+# we stay with `by_jax`. They are known only when JAX *lowers* the program for
+# a device, so the factorization is a primitive, and its rule for lowering
+# makes the choice.
 
 # %% tags=["export"]
-WORTH_A_CALLBACK = (
-    20_000  # `Packing.work` for which LAPACK takes twice as long
-)
+WORTH_A_CALLBACK = 20_000  # the `Packing.work` of about 150 µs in LAPACK
 
 factorize_p = Primitive("tenet_factorize")
 factorize_p.multiple_results = True
@@ -204,15 +196,16 @@ def stays_here(module: Any) -> bool:
 
 
 def lower_for_cpu(context: Any, flat: Any, *, job: Job) -> Any:
-    worth_it = job[1].work >= WORTH_A_CALLBACK and context.avals_in[0].size
-    if not (worth_it and stays_here(context.module_context)):
+    if job[1].work < WORTH_A_CALLBACK or not stays_here(
+        context.module_context
+    ):
         return mlir.lower_fun(by_jax)(context, flat, job=job)
 
     def fill(_: Any, buffers: Any, flat: Any) -> None:
-        for buffer, result in zip(buffers, by_numpy(np.asarray(flat), job)):
-            np.asarray(buffer).ravel()[:] = result
+        by_numpy(np.asarray(flat), list(map(np.asarray, buffers)), job)
 
-    # Born inside the program, they would flush tiny numbers to zero for good.
+    # A thread born inside the program would inherit, for good, its habit of
+    # flushing subnormal numbers to zero.
     start_workers()
     shapes = [
         jax.ShapeDtypeStruct(x.shape, x.dtype) for x in context.avals_out
@@ -249,7 +242,8 @@ large = "svd", Packing([(n, n) for n in range(20, 30)]), None
 flat = np.random.default_rng(0).normal(size=large[1].size)
 program = jax.jit(functools.partial(factorize_p.bind, job=large))
 assert program.lower(flat).as_text().count("custom_call") == 1
-assert np.allclose(program(flat)[1], by_numpy(flat, large)[1])
+exact = [np.linalg.svdvals(a) for a in large[1].split(flat)]
+assert np.allclose(program(flat)[1], np.concatenate(exact))
 
 # %% [markdown]
 # ## Attaching the rules
