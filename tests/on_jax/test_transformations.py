@@ -18,6 +18,7 @@ from tests.examples import assert_close, matrix_map, splits, square_maps
 from tests.on_jax.differences import (
     SPECTRA,
     bond_of,
+    central,
     direction,
     probe,
     with_spectrum,
