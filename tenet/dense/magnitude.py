@@ -47,8 +47,8 @@ def exponent_of(array: Matrix) -> int:
 def vector_norm(flat: Matrix) -> Any:
     """The 2-norm of a contiguous vector, at any scale."""
     squares = sum_of_squares(flat)
-    if 1e-25 < squares < 1e35:
+    low, high = (1e-25, 1e35) if squares.itemsize == 4 else (1e-280, 1e300)
+    if low < squares < high or not (exponent := exponent_of(flat)):
         return np.sqrt(squares)
-    exponent = exponent_of(flat)
     squares = sum_of_squares(rescaled(flat, -exponent))
     return np.ldexp(np.sqrt(squares), exponent)

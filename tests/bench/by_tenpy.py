@@ -55,7 +55,6 @@ def prepare(cell, bond, site):
         "eig": lambda: npc.eig(fused),
         "eigvals": lambda: npc.eigvals(fused),
         "eigvalsh": lambda: npc.eigvalsh(fused),
-        "inv": lambda: npc.inv(fused),
         "transpose": lambda: t.transpose((1, 0, 3, 2)),
         "polar": lambda: npc.polar(fused),
         "pinv": lambda: npc.pinv(fused),
