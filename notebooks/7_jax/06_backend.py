@@ -8,8 +8,8 @@
 #
 # The gradient of $\lVert x\rVert$ is $x/\lVert x\rVert$, which is NaN at the
 # origin and spoils even $\lVert x\rVert^2$. We define it as zero there. To
-# cover the whole range of magnitudes we divide by the largest entry, within
-# limits that keep its reciprocal an ordinary number.
+# cover the whole range of magnitudes without a branch, the squares are summed
+# at three scales at once.
 
 # %% tags=["export", "hide-input"] module="tenet.dense.jax_backend"
 """The dense kernels on JAX."""
@@ -46,10 +46,15 @@ from tenet.tensor import SymmetricTensor, wrap
 # %% tags=["export"]
 @jax.custom_jvp
 def norm(flat: Array) -> Array:
-    big = 2.0 ** int(0.7 * np.finfo(flat.dtype).maxexp)
-    unit = abs(flat).max(initial=0).clip(1 / big, big)
-    scaled = flat * (1 / unit)
-    return unit * lax.sqrt((scaled.conj() * scaled).real.sum())
+    info = np.finfo(flat.dtype)
+    big = 2.0 ** int(0.7 * info.maxexp)
+    # Unhindered, the compiler may square the scales first, which overflows.
+    scaled = lax.optimization_barrier(
+        flat * np.array([[1], [1 / big], [big]], info.dtype)
+    )
+    plain, shrunk, grown = lax.sqrt((scaled.conj() * scaled).real.sum(1))
+    large = lax.select(plain < np.inf, plain, shrunk * big)
+    return lax.select(plain < 2.0 ** (-0.3 * info.maxexp), grown / big, large)
 
 
 @norm.defjvp

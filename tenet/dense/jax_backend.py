@@ -31,10 +31,15 @@ from tenet.dense.packing import Array, Packing
 
 @jax.custom_jvp
 def norm(flat: Array) -> Array:
-    big = 2.0 ** int(0.7 * np.finfo(flat.dtype).maxexp)
-    unit = abs(flat).max(initial=0).clip(1 / big, big)
-    scaled = flat * (1 / unit)
-    return unit * lax.sqrt((scaled.conj() * scaled).real.sum())
+    info = np.finfo(flat.dtype)
+    big = 2.0 ** int(0.7 * info.maxexp)
+    # Unhindered, the compiler may square the scales first, which overflows.
+    scaled = lax.optimization_barrier(
+        flat * np.array([[1], [1 / big], [big]], info.dtype)
+    )
+    plain, shrunk, grown = lax.sqrt((scaled.conj() * scaled).real.sum(1))
+    large = lax.select(plain < np.inf, plain, shrunk * big)
+    return lax.select(plain < 2.0 ** (-0.3 * info.maxexp), grown / big, large)
 
 
 @norm.defjvp

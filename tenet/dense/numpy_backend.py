@@ -167,6 +167,9 @@ class NumpyBackend:
         if ranks:
             return finish_svd(svd_stages(flat, packing), ranks, flat, packing)
         blocks, job = (packing.split(flat),), ("svd", packing, None)
+        if packing.size <= drivers.SMALL:  # there is nothing to decide
+            found = list(map(singular.by_qr_iteration, *blocks))
+            return join_all(found, packing.size)
         work = SVD_COST * packing.work
         return factors_of(singular.svd, blocks, flat, job, work, packing.costs)
 
