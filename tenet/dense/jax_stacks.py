@@ -19,7 +19,7 @@ from tenet.dense.packing import Array, Indices, Packing
 Extents: TypeAlias = Sequence[tuple[int, ...]]
 
 # Multiply-adds that are worth wasting, to have one stack less to compile.
-FREE_WASTE = 200_000
+FREE_WASTE = 150_000
 
 
 class Stack(NamedTuple):
@@ -64,6 +64,11 @@ def arrange(
     extents: Extents, place: Callable[[list[int], Extents], Stack] = first_fit
 ) -> list[Stack]:
     """Stacks for jobs whose cost is the product of their three extents."""
+
+    def padded(stack: Stack) -> int:
+        sheet = np.max([extents[i] for i in stack.members], 0)
+        return int((stack.sheets.max() + 1) * sheet.prod())
+
     costs = list(map(math.prod, extents))
     stacks: list[Stack] = []
     for jobs in sorted(equal(extents), key=lambda x: -costs[x[0]]):
@@ -71,9 +76,8 @@ def arrange(
             break
         if stacks:
             joined = place(stacks[-1].members + jobs, extents)
-            sheet = np.max([extents[i] for i in joined.members], 0).prod()
-            needed = sum(costs[i] for i in joined.members)
-            if (joined.sheets.max() + 1) * sheet <= 1.2 * needed + FREE_WASTE:
+            added = padded(joined) - padded(stacks[-1])
+            if added <= 1.2 * len(jobs) * costs[jobs[0]] + FREE_WASTE:
                 stacks[-1] = joined
                 continue
         stacks.append(one_each(jobs))
