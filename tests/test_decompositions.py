@@ -319,3 +319,15 @@ def test_leading_vectors_of_a_large_block(
     assert norm(adjoint(u) @ t - s @ vh) <= rounding(t) / 4
     assert_isometry(u)
     assert_isometry(adjoint(vh))
+
+
+@pytest.mark.parametrize("unit", [1, 1j])
+def test_a_truncation_has_the_signs_of_the_whole(unit):
+    rng = np.random.default_rng(0)
+    x, y = (
+        np.linalg.qr(rng.normal(size=(150, 150, 2)) @ [1, unit])[0]
+        for _ in "xy"
+    )
+    t = matrix_map({0: x * 0.9 ** np.arange(150) @ y})
+    whole, some = linalg.svd(t)[0], linalg.svd_truncated(t, max_bond=40)[0]
+    assert np.allclose(some.to_dense(), whole.to_dense()[:, :40], 0, 1e-11)

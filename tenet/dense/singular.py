@@ -15,6 +15,7 @@ from tenet.dense.drivers import (
     eigh_in_place,
     is_small,
     orthonormal,
+    probe,
     qr,
 )
 from tenet.dense.lapack import call, scratch, wrapped
@@ -110,7 +111,12 @@ def by_bidiagonal(a: Matrix, whole: bool) -> Staged:
         if rank:
             x, _, y = known or enough(d, e, s, rank)
             size = len(x)
-            u[:size], vh[:, :size] = y[:rank].T, x[:, :rank].T
+            # Signs that do not depend on the corner, nor thus on the rank.
+            signs = np.copysign(1, y[:rank] @ probe(size, real)[0])
+            u[:size], vh[:, :size] = (
+                y[:rank].T * signs,
+                (x[:, :rank] * signs).T,
+            )
             # Reflectors beyond the corner would meet only zeros.
             by_q = n, rank, size, packed, n, tau_q, vh, n
             by_p = rank, m - 1, size - 1, packed[1:], n, tau_p, u[1:], rank
