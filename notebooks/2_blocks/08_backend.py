@@ -146,7 +146,7 @@ from tenet.dense.magnitude import vector_norm
 from tenet.dense.packing import Indices, Matrix, join
 from tenet.dense.threads import WAKES_BLAS, run_each
 
-Blocks: TypeAlias = list[tuple[Matrix, ...]]
+Blocks: TypeAlias = Sequence[tuple[Matrix, ...]]
 
 # Rough costs of a factorization, in matrix products of the same size.
 SVD_COST, EIGH_COST, KERNEL_COST = 45, 28, 7
