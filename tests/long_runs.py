@@ -139,6 +139,16 @@ def interrupt():
             except KeyboardInterrupt:
                 assert blas_threads() == {2}
         large_split()
+        # The hardest moment: while BLAS is being let go.
+        real = pool.cores.restore
+
+        def interrupted(last):
+            pool.cores.restore = real
+            raise KeyboardInterrupt
+
+        pool.cores.restore = interrupted
+        np.testing.assert_raises(KeyboardInterrupt, large_split)
+        assert blas_threads() == {2}
 
 
 def one_thread():

@@ -119,6 +119,20 @@ class Cores:
         if last:
             self.setting = []
 
+    def holding(self, workers: int, action: Callable[[], Result]) -> Result:
+        """Run `action` with BLAS on one thread, and so many workers."""
+        borrower = object()
+        try:
+            self.borrow(borrower, workers)
+            result = action()
+            self.give_back(
+                borrower
+            )  # not in a `finally`: Ctrl-C may land here
+        except BaseException:
+            self.give_back(borrower)
+            raise
+        return result
+
     def serve(self) -> None:
         while True:
             task = self.tasks.get()
@@ -134,8 +148,7 @@ cores = Cores()
 
 def start_workers() -> None:
     """Start the worker threads now, instead of at the first large job."""
-    cores.borrow(borrower := object(), cores.budget() - 1)
-    cores.give_back(borrower)
+    cores.holding(cores.budget() - 1, lambda: None)
 
 
 def start_afresh() -> None:
@@ -188,18 +201,19 @@ def share(
             finally:
                 ticket.release()
 
-    tickets = [threading.Lock() for _ in range(threads - 1)]
-    try:
-        cores.borrow(work, len(tickets))
-        for ticket in tickets:
-            context = contextvars.copy_context()  # carries np.errstate
-            cores.tasks.put(functools.partial(context.run, assist, ticket))
-        work()
-        for ticket in tickets:
-            ticket.acquire()
-    finally:
-        waiting.clear()  # after Ctrl-C, helpers start nothing new
-        cores.give_back(work)
+    def lead() -> None:
+        tickets = [threading.Lock() for _ in range(threads - 1)]
+        try:
+            for ticket in tickets:
+                context = contextvars.copy_context()  # carries np.errstate
+                cores.tasks.put(functools.partial(context.run, assist, ticket))
+            work()
+            for ticket in tickets:
+                ticket.acquire()
+        finally:
+            waiting.clear()  # after Ctrl-C, helpers start nothing new
+
+    cores.holding(threads - 1, lead)
     if errors:
         raise errors[0]
     return results
@@ -242,14 +256,9 @@ def run_each(
     if total > WORTH_A_THREAD:
         context = contextvars.copy_context()
         return context.run(run_large, kernel, columns, total, costs())
-    if not (products and total > WAKES_BLAS):
-        return list(map(kernel, *columns))
-    borrower = object()
-    try:
-        cores.borrow(borrower, 0)
-        return list(map(kernel, *columns))
-    finally:
-        cores.give_back(borrower)
+    if products and total > WAKES_BLAS:
+        return cores.holding(0, lambda: list(map(kernel, *columns)))
+    return list(map(kernel, *columns))
 
 
 def run_large(
