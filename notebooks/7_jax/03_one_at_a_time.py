@@ -16,6 +16,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -60,6 +61,24 @@ def lower_each(context: Any, *stacks: Any, kernel: Any) -> Any:
 
 
 # %% [markdown]
+# Under `vmap` we fold the new axis into the stack, and unfold the results.
+
+
+# %% tags=["export"]
+def folded(function: Any, args: Any, axes: Any) -> Any:
+    """The `vmap` of a function of stacks, with the new axis first."""
+    stacks = jax.vmap(lambda *x: x, tuple(axes))(*args)
+    both = stacks[0].shape[:2]
+    found = function(*[lax.collapse(x, 0, 2) for x in stacks])
+    return jax.tree.map(lambda x: x.reshape(*both, *x.shape[1:]), found)
+
+
+def each_batched(args: Any, axes: Any, *, kernel: Any) -> Any:
+    found = folded(functools.partial(each, kernel), args, axes)
+    return found, [0] * len(found)
+
+
+# %% [markdown]
 # The derivative along a tangent is a kernel like any other: it takes the
 # matrices and their tangents. That kernel is linear in the tangents, so
 # reverse mode may transpose it, which gives a third kernel. Each of them
@@ -67,13 +86,6 @@ def lower_each(context: Any, *stacks: Any, kernel: Any) -> Any:
 
 
 # %% tags=["export"]
-def each_batched(args: Any, axes: Any, *, kernel: Any) -> Any:
-    stacks = jax.vmap(lambda *x: x, tuple(axes))(*args)
-    both = stacks[0].shape[:2]
-    found = each(kernel, *[lax.collapse(x, 0, 2) for x in stacks])
-    return [x.reshape(*both, *x.shape[1:]) for x in found], [0] * len(found)
-
-
 def each_jvp(primals: Any, tangents: Any, *, kernel: Any) -> Any:
     def pushed(*x: Array) -> Any:
         return jax.jvp(kernel, x[: len(primals)], x[len(primals) :])[1]

@@ -29,7 +29,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from tenet.dense.jax_drivers import anywhere, eigh_stack
-from tenet.dense.jax_each import each
+from tenet.dense.jax_each import each, folded
 from tenet.dense.jax_stacks import (
     arrange,
     dagger,
@@ -105,9 +105,7 @@ def frechet_along_a(da: Array, a: Array, e: Array) -> Array:
 
 
 def frechet_batched(args: Any, axes: Any) -> tuple[Array, int]:
-    a, e = jax.vmap(lambda a, e: (a, e), tuple(axes))(*args)
-    flat = [x.reshape(-1, *x.shape[2:]) for x in (a, e)]
-    return frechet_p.bind(*flat).reshape(e.shape), 0
+    return folded(frechet_p.bind, args, axes), 0
 
 
 frechet_p.def_impl(frechet)

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -45,11 +46,17 @@ def lower_each(context: Any, *stacks: Any, kernel: Any) -> Any:
     return mlir.lower_fun(run)(context, *stacks, kernel=kernel)
 
 
-def each_batched(args: Any, axes: Any, *, kernel: Any) -> Any:
+def folded(function: Any, args: Any, axes: Any) -> Any:
+    """The `vmap` of a function of stacks, with the new axis first."""
     stacks = jax.vmap(lambda *x: x, tuple(axes))(*args)
     both = stacks[0].shape[:2]
-    found = each(kernel, *[lax.collapse(x, 0, 2) for x in stacks])
-    return [x.reshape(*both, *x.shape[1:]) for x in found], [0] * len(found)
+    found = function(*[lax.collapse(x, 0, 2) for x in stacks])
+    return jax.tree.map(lambda x: x.reshape(*both, *x.shape[1:]), found)
+
+
+def each_batched(args: Any, axes: Any, *, kernel: Any) -> Any:
+    found = folded(functools.partial(each, kernel), args, axes)
+    return found, [0] * len(found)
 
 
 def each_jvp(primals: Any, tangents: Any, *, kernel: Any) -> Any:

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from typing import TypeAlias, cast
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -90,34 +90,45 @@ def sketched(
     return [x.staged for x in found], *cut(found)
 
 
+class Decided(NamedTuple):
+    """An SVD whose bond is chosen, and whose vectors are still to come."""
+
+    structure: Structure
+    data: Matrix
+    blocks: list[Staged]
+    selection: BondSelection
+    ranks: Ranks
+
+    def factors(
+        self,
+    ) -> tuple[SymmetricTensor, SymmetricTensor, SymmetricTensor]:
+        structure, data, blocks, selection, ranks = self
+        left, middle, right, _ = around(structure, selection.bond, ranks)
+        u, s, vh = finish_svd(blocks, ranks, data, structure.packing)
+        return (
+            wrap(left, u),
+            wrap_diagonal(middle, s * selection.scale),
+            wrap(right, vh),
+        )
+
+
 def factorize(
-    structure: Structure,
-    data: Matrix,
+    name: str,
+    t: SymmetricTensor,
+    axes: Axes,
     request: Request,
     method: str,
     seed: Seed,
-) -> tuple[list[Staged], BondSelection, Ranks]:
+) -> Decided:
+    _, structure, data = lower(on_host(t, name), axes)
     by_weight = request.cutoff is None or request.cutoff_mode[-1] == "2"
     if is_randomized(method) and data.size and by_weight:
-        return sketched(structure, data, request, seed)
+        return Decided(
+            structure, data, *sketched(structure, data, request, seed)
+        )
     blocks = svd_stages(data, structure.packing)
-    return blocks, *decide(structure, [s for s, _ in blocks], request)
-
-
-def assemble(
-    structure: Structure,
-    data: Matrix,
-    blocks: list[Staged],
-    selection: BondSelection,
-    ranks: Ranks,
-) -> tuple[SymmetricTensor, SymmetricTensor, SymmetricTensor]:
-    left, middle, right, _ = around(structure, selection.bond, ranks)
-    u, s, vh = finish_svd(blocks, ranks, data, structure.packing)
-    return (
-        wrap(left, u),
-        wrap_diagonal(middle, s * selection.scale),
-        wrap(right, vh),
-    )
+    cut = decide(structure, [s for s, _ in blocks], request)
+    return Decided(structure, data, blocks, *cut)
 
 
 def svd_truncated(
@@ -179,9 +190,8 @@ def svd_truncated(
     request = as_request(
         max_bond, cutoff, cutoff_mode, renorm, min_bond, degeneracy_tol
     )
-    _, structure, data = lower(on_host(t, "svd_truncated"), axes)
-    found = factorize(structure, data, request, method, seed)
-    return like(t, assemble(structure, data, *found), fix_phases)
+    found = factorize("svd_truncated", t, axes, request, method, seed)
+    return like(t, found.factors(), fix_phases)
 
 
 def select_bond(
@@ -204,8 +214,7 @@ def select_bond(
     request = as_request(
         max_bond, cutoff, cutoff_mode, renorm, min_bond, degeneracy_tol
     )
-    _, structure, data = lower(on_host(t, "select_bond"), axes)
-    return factorize(structure, data, request, method, seed)[1]
+    return factorize("select_bond", t, axes, request, method, seed).selection
 
 
 def svd_with_selection(
@@ -229,9 +238,8 @@ def svd_with_selection(
     request = as_request(
         max_bond, cutoff, cutoff_mode, renorm, min_bond, degeneracy_tol
     )
-    _, structure, data = lower(on_host(t, "svd_with_selection"), axes)
-    found = factorize(structure, data, request, method, seed)
-    return *like(t, assemble(structure, data, *found), fix_phases), found[1]
+    found = factorize("svd_with_selection", t, axes, request, method, seed)
+    return *like(t, found.factors(), fix_phases), found.selection
 
 
 def eigh_truncated(
