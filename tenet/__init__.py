@@ -10,7 +10,7 @@ from tenet.errors import CapabilityError, StructureChangingError
 from tenet.ops import linalg
 from tenet.ops.arithmetic import allclose, inner, norm
 from tenet.ops.charged import charged_operator
-from tenet.ops.composition import adjoint, compose
+from tenet.ops.composition import adjoint, compose, dagger
 from tenet.ops.construct import (
     from_blocks,
     from_matrices,
@@ -49,6 +49,7 @@ __all__ = [
     "braid",
     "charged_operator",
     "compose",
+    "dagger",
     "dense",
     "direct_sum",
     "display",

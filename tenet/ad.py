@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 
 from tenet.ops.arithmetic import weighted
-from tenet.tensor import SymmetricTensor, derived, enable_jax
+from tenet.tensor import SymmetricTensor, enable_jax, wrap
 
 enable_jax()
 
@@ -20,9 +20,7 @@ def as_direction(gradient: Any) -> Any:
     def convert(g: Any) -> Any:
         if not isinstance(g, SymmetricTensor):
             return g.conj() if jnp.iscomplexobj(g) else g
-        return derived(
-            g.structure, weighted(g.structure, g.buffer.conj(), -1.0), g
-        )
+        return wrap(g.structure, weighted(g.structure, g.data.conj(), -1.0))
 
     return jax.tree.map(
         convert, gradient, is_leaf=lambda x: isinstance(x, SymmetricTensor)

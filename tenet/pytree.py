@@ -13,18 +13,20 @@ from tenet.structure.layout import Structure
 from tenet.tensor import SymmetricTensor, wrap
 
 
-def flatten(t: SymmetricTensor) -> tuple[tuple[Array], tuple[Structure, bool]]:
-    return (t._data if t._real else t.buffer,), (t.structure, t._real)
+def flatten(t: SymmetricTensor) -> tuple[tuple[Array], Structure]:
+    """The one leaf of a tensor, and its static part."""
+    leaf = t.data
+    if t._from_complex:
+        leaf = leaf.astype(np.promote_types(leaf.dtype, np.complex64))
+    return (leaf,), t.structure
 
 
-def unflatten(static: tuple[Structure, bool], leaves: Any) -> SymmetricTensor:
+def unflatten(structure: Structure, leaves: Any) -> SymmetricTensor:
     # JAX also passes batches and placeholders, so nothing can be checked.
     (leaf,) = leaves
     if type(leaf) is np.ndarray and leaf.flags.writeable:
         leaf = leaf.copy()
-    t = wrap(static[0], leaf)
-    t._real = static[1]
-    return t
+    return wrap(structure, leaf)
 
 
 def register() -> None:

@@ -37,18 +37,18 @@ class SymmetricTensor:
     ((3, 3), 5)
     """
 
-    __slots__ = ("_data", "_diagonal", "_real", "structure")
+    __slots__ = ("_data", "_diagonal", "_from_complex", "structure")
     __array_ufunc__ = None  # so that NumPy scalars defer to __rmul__
     structure: Structure
     _data: Array
     _diagonal: Array
-    _real: bool  # the buffer is complex only for the sake of its tangent
+    _from_complex: bool  # under a JAX trace it would have been complex
 
     def __init__(
         self, legs: Structure | Iterable[Leg], data: ArrayLike
     ) -> None:
         self.structure = as_structure(legs)
-        self._diagonal, self._real = None, False
+        self._diagonal, self._from_complex = None, False
         self._data = as_array(data).copy()
         if self._data.shape != (self.structure.packing.size,):
             raise ValueError(
@@ -99,18 +99,12 @@ class SymmetricTensor:
     @property
     def data(self) -> Array:
         """The coupled-sector matrices, end to end; read-only."""
-        return self._data.real if self._real else self.buffer
-
-    @property
-    def buffer(self) -> Array:
         data = self._data
         if data is None:
             expand = get_backend("numpy").diagonal
             self._data = data = expand(self._diagonal, self.structure.packing)
         if type(data) is np.ndarray:
             freeze(data, False)
-        if self._real:  # a gradient, say, may have put a value there
-            return data - 1j * backend_of(data).frozen(data.imag)
         return data
 
     @property
@@ -147,7 +141,7 @@ class SymmetricTensor:
     def dtype(self) -> np.dtype[Any]:
         """float32, float64, complex64 or complex128."""
         dtype: np.dtype[Any] = stored(self).dtype
-        return np.finfo(dtype).dtype if self._real else dtype
+        return dtype
 
     @property
     def backend(self) -> str:
@@ -159,12 +153,7 @@ class SymmetricTensor:
 
         Raises if that drops an imaginary part, overflows, or leaves nothing.
         """
-        kind = as_dtype(dtype)
-        if self._real and kind.kind != "c":
-            wider = np.promote_types(kind, np.complex64)
-            return with_stored(self, convert(self.buffer, wider))
-        values = self.buffer if self._real else stored(self)
-        return with_stored(self, convert(values, kind), real=False)
+        return with_stored(self, convert(stored(self), as_dtype(dtype)))
 
     def to_backend(self, name: str) -> SymmetricTensor:
         """The same tensor on "numpy" or "jax".
@@ -175,10 +164,11 @@ class SymmetricTensor:
         if get_backend(name).name == self.backend:
             return self
         if name == "numpy":
-            return wrap(self.structure, np.ascontiguousarray(self.data))
+            data = np.ascontiguousarray(self.data)
+            return derived(self.structure, data, self)
         enable_jax()
         xp = get_backend(name).xp
-        data = convert(self.buffer, xp.result_type(self.buffer))
+        data = convert(self.data, xp.result_type(self.data))
         return derived(self.structure, xp.asarray(data), self)
 
     def to_dense(self) -> Array:
@@ -240,53 +230,59 @@ class SymmetricTensor:
 def wrap(structure: Structure, data: Array) -> SymmetricTensor:
     """A tensor that takes over `data`, unchecked."""
     t = object.__new__(SymmetricTensor)
-    t.structure, t._data, t._diagonal, t._real = structure, data, None, False
+    t.structure, t._data = structure, data
+    t._diagonal, t._from_complex = None, False
     return t
 
 
-def wrap_diagonal(
-    structure: Structure, values: Array, like: Array = None
-) -> SymmetricTensor:
-    """A diagonal tensor, from its values or (on JAX) its whole matrices.
-
-    For the real values of a decomposition, `like` is the factorized buffer.
-    """
+def wrap_diagonal(structure: Structure, values: Array) -> SymmetricTensor:
+    """A diagonal tensor, from its values or (on JAX) its whole matrices."""
     t = wrap(structure, values)
     if type(values) is np.ndarray:
         t._data, t._diagonal = None, values
-        return t
-    if values.size != structure.packing.size:
+    elif values.size != structure.packing.size:
         t._data = backend_of(values).diagonal(values, structure.packing)
-    if like is not None and like.dtype.kind == "c":
-        t._data, t._real = t._data.astype(like.dtype), True
     return t
+
+
+def wrap_spectrum(
+    structure: Structure, values: Array, factorized: Array
+) -> SymmetricTensor:
+    """The S or W of a buffer: real, unless a JAX trace needs it complex."""
+    if factorized.dtype.kind != "c":
+        return wrap_diagonal(structure, values)
+    if not backend_of(values).is_traced(values):
+        values = values.real
+    t = wrap_diagonal(structure, values)
+    t._from_complex = True
+    return t
+
+
+def descending_from(
+    result: SymmetricTensor, *sources: SymmetricTensor
+) -> SymmetricTensor:
+    """A fresh `result`, which a trace makes complex if it does a source."""
+    for source in sources:
+        result._from_complex |= source._from_complex
+    return result
 
 
 def derived(
     structure: Structure, data: Array, *sources: SymmetricTensor
 ) -> SymmetricTensor:
-    """The result of an operation that takes real tensors to real ones."""
-    t = wrap(structure, data)
-    for source in sources:
-        if source._real:
-            t._real = all(each.dtype.kind != "c" for each in sources)
-    return t
+    """`wrap`, for data that were computed from other tensors."""
+    return descending_from(wrap(structure, data), *sources)
 
 
 def stored(t: SymmetricTensor) -> Array:
-    """The diagonal if only that is held, and otherwise the raw buffer."""
+    """The diagonal if only that is held, and otherwise the whole buffer."""
     return t._data if t._diagonal is None else t._diagonal
 
 
-def with_stored(
-    t: SymmetricTensor, values: Array, real: bool = True
-) -> SymmetricTensor:
-    """`t` with other values; `real` if they are real whenever its own are."""
-    if t._diagonal is not None:
-        return wrap_diagonal(t.structure, values)
-    return (
-        derived(t.structure, values, t) if real else wrap(t.structure, values)
-    )
+def with_stored(t: SymmetricTensor, values: Array) -> SymmetricTensor:
+    """`t` with other values in place of its `stored` ones."""
+    make = wrap if t._diagonal is None else wrap_diagonal
+    return descending_from(make(t.structure, values), t)
 
 
 @functools.cache

@@ -88,8 +88,8 @@ def check_both_factorizations(call, n, dtype):
         u, s, vh = call(linalg.svd, t)
         assert_close(u @ s @ vh, t)
         assert_isometry(u)
-    w, v = call(linalg.eigh, t + adjoint(t))
-    assert_close(v @ w @ adjoint(v), t + adjoint(t))
+    w, v = call(linalg.eigh, t + tenet.dagger(t))
+    assert_close(v @ w @ adjoint(v), t + tenet.dagger(t))
     assert (np.diff(values(w)) >= 0).all()
 
 

@@ -192,7 +192,7 @@ def test_free_fermions_on_a_ring():
     expected = np.sort(
         np.array([*itertools.product((0, 1), repeat=4)]) @ levels
     )
-    found = tenet.linalg.eigvalsh(h + adjoint(h)).to_dense().diagonal()
+    found = tenet.linalg.eigvalsh(h + tenet.dagger(h)).to_dense().diagonal()
     assert np.allclose(np.sort(found), expected)
 
 

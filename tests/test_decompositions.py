@@ -62,7 +62,7 @@ def check_polar(t, axes):
         assert w.structure == moved.structure and w.dtype == p.dtype == t.dtype
         assert_close(w @ p if side == "left" else p @ w, moved)
         assert_close(w @ adjoint(w) @ w, w)
-        assert_close(p, adjoint(p))
+        assert_close(p, tenet.dagger(p))
         for b in to_matrices(p).values():
             assert np.linalg.eigvalsh(b).min() >= -rounding(t) * norm(t)
 
@@ -88,7 +88,7 @@ def check_null_spaces(t, axes):
 
 
 def check_eigh(t):
-    h = t + adjoint(t)
+    h = t + tenet.dagger(t)
     w, v = linalg.eigh(h)
     assert v.dtype == t.dtype and w.dtype == np.finfo(t.dtype).dtype
     assert_close(v @ w @ adjoint(v), h)
@@ -190,7 +190,7 @@ def test_any_map(check, split):
 def test_square_maps(t, alpha):
     check_eigh(t)
     check_eig(t)
-    check_expm(t + adjoint(t) if abs(alpha) > 1 else t, alpha)
+    check_expm(t + tenet.dagger(t) if abs(alpha) > 1 else t, alpha)
 
 
 @given(splits(ranks=(2, 4)), REQUESTS)
@@ -223,7 +223,7 @@ def test_blocks_large_enough_for_threads(dtype):
     check_eigh(t)
     check_expm(t, 0.2)
     check_eig(t)
-    h = t + adjoint(t)
+    h = t + tenet.dagger(t)
     assert_close(linalg.eigvalsh(h), linalg.eigh(h)[0])
 
 
@@ -249,7 +249,7 @@ def test_eckart_young_and_nesting(split, max_bond):
 
 @given(square_maps(GROUPS), st.integers(8, 20))
 def test_eigh_truncated_keeps_the_largest_magnitudes(t, max_bond):
-    h = t + adjoint(t)
+    h = t + tenet.dagger(t)
     w, v = linalg.eigh_truncated(h, max_bond=max_bond)
     dense = np.linalg.eigvalsh(dense_matrix(h))
     largest = dense[np.argsort(-abs(dense))[: w.shape[0]]]

@@ -16,6 +16,7 @@ from tests.examples import (
     assert_isometry,
     dense_matrix,
     matrix_map,
+    rounding,
     splits,
     square_maps,
 )
@@ -64,7 +65,7 @@ def test_square_maps(t, exponent):
         linalg.solve(t, b),
         scipy.linalg.solve(dense_matrix(t), dense_matrix(b)),
     )
-    h, positive = t + adjoint(t), t @ adjoint(t)
+    h, positive = t + tenet.dagger(t), t @ adjoint(t)
     assert np.allclose(
         values_of(linalg.eigvalsh(h)), scipy.linalg.eigvalsh(dense_matrix(h))
     )
@@ -78,10 +79,11 @@ def test_square_maps(t, exponent):
         assert linalg.sqrtm(x).dtype == linalg.logm(x).dtype == x.dtype
         assert_dense(linalg.sqrtm(x), scipy.linalg.sqrtm(a))
         assert_dense(linalg.expm(linalg.logm(x)), a)
-        assert_dense(
-            linalg.matrix_power(x, exponent),
-            scipy.linalg.fractional_matrix_power(a, exponent),
-        )
+        # Rounding `a` moves a power by its exponent times the condition.
+        expected = scipy.linalg.fractional_matrix_power(a, exponent)
+        error = dense_matrix(linalg.matrix_power(x, exponent)) - expected
+        bound = (1 + abs(exponent) * np.linalg.cond(a)) * rounding(x)
+        assert np.linalg.norm(error) <= bound * np.linalg.norm(expected)
     for x in t, h:
         assert_close(linalg.matrix_power(linalg.sqrtm(x), 2), x, 1e-10)
 
@@ -241,7 +243,7 @@ def test_a_numerically_singular_product_is_refused(n):
 
 def test_rounding_does_not_pick_the_branch():
     a = SymmetricTensor.random(matrix_map({0: np.eye(6)}).legs, 0, complex)
-    h, minus = a + adjoint(a), -tenet.identity(a.codomain, complex)
+    h, minus = a + tenet.dagger(a), -tenet.identity(a.codomain, complex)
     assert_close(linalg.sqrtm(minus), -1j * minus)
     for function in linalg.sqrtm, linalg.logm:
         for noise in 1e-13 * a, -1e-13 * a:

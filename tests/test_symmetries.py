@@ -94,9 +94,7 @@ def test_leg_moves_do_not_depend_on_a_convenient_gauge():
     )
     # Bending commutes with the adjoint only if the phases of duals are right.
     mirrored = tenet.repartition(tenet.adjoint(t), (2,), (0, 1, 3))
-    assert_close(
-        tenet.adjoint(tenet.repartition(t, (0, 1, 3), (2,))), mirrored
-    )
+    assert_close(tenet.dagger(tenet.repartition(t, (0, 1, 3), (2,))), mirrored)
 
 
 def test_planar_moves_need_no_braiding():

@@ -109,7 +109,7 @@ def test_moves_compose_and_invert(split, data):
     )
     sides = t.structure.out_axes, t.structure.in_axes
     back = [[order.index(axis) for axis in side] for side in sides]
-    assert_close(tenet.repartition(once, *back), t)
+    assert_close(tenet.repartition(once, *back), tenet.repartition(t, *sides))
 
 
 @given(tensors(ANYONS, (2, 5)), st.data())

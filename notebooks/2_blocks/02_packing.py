@@ -88,6 +88,18 @@ class Packing:
         return isinstance(other, Packing) and self.shapes == other.shapes
 
 
+def promoted(a: Array, b: Array) -> tuple[Array, Array]:
+    """Two operands in their common type, for JAX may refuse to mix types."""
+    if type(a) is type(b) is np.ndarray and a.dtype == b.dtype:
+        return a, b
+    dtype = np.result_type(*(getattr(x, "dtype", x) for x in (a, b)))
+    a, b = (
+        x if getattr(x, "dtype", dtype) == dtype else x.astype(dtype)
+        for x in (a, b)
+    )
+    return a, b
+
+
 def join(matrices: Sequence[Matrix]) -> Matrix:
     """Lay matrices of one type end to end: the inverse of `Packing.split`."""
     # For small matrices this is three times as quick as `np.concatenate`.
@@ -186,6 +198,22 @@ import math
 # BLAS wakes its threads for a longer dot product. They then spin for
 # milliseconds, on the cores that the next factorization needs.
 SHORT = 10_000
+PIECE = 4096
+
+
+def dot(a: Matrix, b: Matrix) -> Any:
+    """``vdot(a, b)``, with an error that does not grow with the length.
+
+    One running total would soon be too large to feel the next term. So BLAS
+    sums short pieces, and we add those up in double precision.
+    """
+    if a.size < SHORT:
+        return np.vdot(a, b)
+    whole = a.size - a.size % PIECE
+    with np.errstate(all="ignore"):
+        sums = np.vecdot(*(x[:whole].reshape(-1, PIECE) for x in (a, b)))
+        total = sums.sum(dtype=np.promote_types(sums.dtype, float))
+        return (total + np.vdot(a[whole:], b[whole:])).astype(sums.dtype)
 
 
 def sum_of_squares(flat: Matrix) -> Any:
@@ -193,10 +221,7 @@ def sum_of_squares(flat: Matrix) -> Any:
     if flat.size < SHORT:
         return np.vdot(flat, flat).real
     parts = flat.view(flat.real.dtype)
-    whole = parts.size - parts.size % 4096
-    rows, rest = parts[:whole].reshape(-1, 4096), parts[whole:]
-    with np.errstate(all="ignore"):
-        return np.vecdot(rows, rows).sum() + np.vdot(rest, rest)
+    return dot(parts, parts)
 
 
 def all_finite(flat: Matrix) -> bool:

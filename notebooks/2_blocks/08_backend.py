@@ -97,6 +97,7 @@ class Backend(Protocol):
 
     def adjoint(self, flat: Array, packing: Packing) -> Array: ...
     def diagonal(self, values: Array, packing: Packing) -> Array: ...
+    def dot(self, a: Array, b: Array) -> Array: ...
     def eigvals(self, a: Array) -> Array: ...
     def expm(self, flat: Array, packing: Packing) -> Array: ...
     def move(self, flat: Array, plan: Plan) -> Array: ...
@@ -142,7 +143,7 @@ def backend_of(*flats: Array) -> Backend:
 
 from tenet.cache import cache_bytes
 from tenet.dense import boxes, drivers, exponential, powers, singular
-from tenet.dense.magnitude import vector_norm
+from tenet.dense.magnitude import dot, vector_norm
 from tenet.dense.packing import Indices, Matrix, join
 from tenet.dense.threads import WAKES_BLAS, run_each
 
@@ -255,6 +256,7 @@ class NumpyBackend:
     name = "numpy"
     xp: Any = np
 
+    dot = staticmethod(dot)
     eigvals = staticmethod(drivers.eigvals)
     frozen: Any = staticmethod(np.asarray)
     move = staticmethod(boxes.move)

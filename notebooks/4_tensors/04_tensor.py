@@ -7,8 +7,9 @@
 #
 # There is one refinement. The $S$ of an SVD is diagonal, and `U @ S` ought
 # to cost a scaling and not a matrix product. So a NumPy tensor may hold
-# only its diagonal, and build the full matrices if anyone asks. (The flag
-# `_real` is its counterpart under [JAX](../7_jax/06_backend.py).)
+# only its diagonal, and build the full matrices if anyone asks. (The real
+# $S$ of a complex tensor also remembers where it came from, for a reason
+# that belongs to [JAX](../7_jax/06_backend.py).)
 #
 # The class is also the index of the library: most of its methods are one
 # line that calls a function from a later chapter.
@@ -20,7 +21,7 @@ from __future__ import annotations
 
 import functools
 import importlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -54,18 +55,18 @@ class SymmetricTensor:
     ((3, 3), 5)
     """
 
-    __slots__ = ("_data", "_diagonal", "_real", "structure")
+    __slots__ = ("_data", "_diagonal", "_from_complex", "structure")
     __array_ufunc__ = None  # so that NumPy scalars defer to __rmul__
     structure: Structure
     _data: Array
     _diagonal: Array
-    _real: bool  # the buffer is complex only for the sake of its tangent
+    _from_complex: bool  # under a JAX trace it would have been complex
 
     def __init__(
         self, legs: Structure | Iterable[Leg], data: ArrayLike
     ) -> None:
         self.structure = as_structure(legs)
-        self._diagonal, self._real = None, False
+        self._diagonal, self._from_complex = None, False
         self._data = as_array(data).copy()
         if self._data.shape != (self.structure.packing.size,):
             raise ValueError(
@@ -116,18 +117,12 @@ class SymmetricTensor:
     @property
     def data(self) -> Array:
         """The coupled-sector matrices, end to end; read-only."""
-        return self._data.real if self._real else self.buffer
-
-    @property
-    def buffer(self) -> Array:
         data = self._data
         if data is None:
             expand = get_backend("numpy").diagonal
             self._data = data = expand(self._diagonal, self.structure.packing)
         if type(data) is np.ndarray:
             freeze(data, False)
-        if self._real:  # a gradient, say, may have put a value there
-            return data - 1j * backend_of(data).frozen(data.imag)
         return data
 
     @property
@@ -164,7 +159,7 @@ class SymmetricTensor:
     def dtype(self) -> np.dtype[Any]:
         """float32, float64, complex64 or complex128."""
         dtype: np.dtype[Any] = stored(self).dtype
-        return np.finfo(dtype).dtype if self._real else dtype
+        return dtype
 
     @property
     def backend(self) -> str:
@@ -176,12 +171,7 @@ class SymmetricTensor:
 
         Raises if that drops an imaginary part, overflows, or leaves nothing.
         """
-        kind = as_dtype(dtype)
-        if self._real and kind.kind != "c":
-            wider = np.promote_types(kind, np.complex64)
-            return with_stored(self, convert(self.buffer, wider))
-        values = self.buffer if self._real else stored(self)
-        return with_stored(self, convert(values, kind), real=False)
+        return with_stored(self, convert(stored(self), as_dtype(dtype)))
 
     def to_backend(self, name: str) -> SymmetricTensor:
         """The same tensor on "numpy" or "jax".
@@ -192,10 +182,11 @@ class SymmetricTensor:
         if get_backend(name).name == self.backend:
             return self
         if name == "numpy":
-            return wrap(self.structure, np.ascontiguousarray(self.data))
+            data = np.ascontiguousarray(self.data)
+            return derived(self.structure, data, self)
         enable_jax()
         xp = get_backend(name).xp
-        data = convert(self.buffer, xp.result_type(self.buffer))
+        data = convert(self.data, xp.result_type(self.data))
         return derived(self.structure, xp.asarray(data), self)
 
     def to_dense(self) -> Array:
@@ -263,53 +254,59 @@ class SymmetricTensor:
 def wrap(structure: Structure, data: Array) -> SymmetricTensor:
     """A tensor that takes over `data`, unchecked."""
     t = object.__new__(SymmetricTensor)
-    t.structure, t._data, t._diagonal, t._real = structure, data, None, False
+    t.structure, t._data = structure, data
+    t._diagonal, t._from_complex = None, False
     return t
 
 
-def wrap_diagonal(
-    structure: Structure, values: Array, like: Array = None
-) -> SymmetricTensor:
-    """A diagonal tensor, from its values or (on JAX) its whole matrices.
-
-    For the real values of a decomposition, `like` is the factorized buffer.
-    """
+def wrap_diagonal(structure: Structure, values: Array) -> SymmetricTensor:
+    """A diagonal tensor, from its values or (on JAX) its whole matrices."""
     t = wrap(structure, values)
     if type(values) is np.ndarray:
         t._data, t._diagonal = None, values
-        return t
-    if values.size != structure.packing.size:
+    elif values.size != structure.packing.size:
         t._data = backend_of(values).diagonal(values, structure.packing)
-    if like is not None and like.dtype.kind == "c":
-        t._data, t._real = t._data.astype(like.dtype), True
     return t
+
+
+def wrap_spectrum(
+    structure: Structure, values: Array, factorized: Array
+) -> SymmetricTensor:
+    """The S or W of a buffer: real, unless a JAX trace needs it complex."""
+    if factorized.dtype.kind != "c":
+        return wrap_diagonal(structure, values)
+    if not backend_of(values).is_traced(values):
+        values = values.real
+    t = wrap_diagonal(structure, values)
+    t._from_complex = True
+    return t
+
+
+def descending_from(
+    result: SymmetricTensor, *sources: SymmetricTensor
+) -> SymmetricTensor:
+    """A fresh `result`, which a trace makes complex if it does a source."""
+    for source in sources:
+        result._from_complex |= source._from_complex
+    return result
 
 
 def derived(
     structure: Structure, data: Array, *sources: SymmetricTensor
 ) -> SymmetricTensor:
-    """The result of an operation that takes real tensors to real ones."""
-    t = wrap(structure, data)
-    for source in sources:
-        if source._real:
-            t._real = all(each.dtype.kind != "c" for each in sources)
-    return t
+    """`wrap`, for data that were computed from other tensors."""
+    return descending_from(wrap(structure, data), *sources)
 
 
 def stored(t: SymmetricTensor) -> Array:
-    """The diagonal if only that is held, and otherwise the raw buffer."""
+    """The diagonal if only that is held, and otherwise the whole buffer."""
     return t._data if t._diagonal is None else t._diagonal
 
 
-def with_stored(
-    t: SymmetricTensor, values: Array, real: bool = True
-) -> SymmetricTensor:
-    """`t` with other values; `real` if they are real whenever its own are."""
-    if t._diagonal is not None:
-        return wrap_diagonal(t.structure, values)
-    return (
-        derived(t.structure, values, t) if real else wrap(t.structure, values)
-    )
+def with_stored(t: SymmetricTensor, values: Array) -> SymmetricTensor:
+    """`t` with other values in place of its `stored` ones."""
+    make = wrap if t._diagonal is None else wrap_diagonal
+    return descending_from(make(t.structure, values), t)
 
 
 @functools.cache
@@ -363,7 +360,7 @@ def convert(values: Array, dtype: np.dtype[Any]) -> Array:
 
 
 # %%
-from tenet.symmetry import SU2, U1, SU2Sector, U1Sector
+from tenet.symmetry import SU2, U1, SU2Sector
 
 v = GradedSpace.new(U1, {0: 2, 1: 1})
 t = SymmetricTensor.random([Leg(v, OUT), Leg(v, IN)], seed=0, dtype=complex)
@@ -388,19 +385,49 @@ from tenet.structure.trees import FusionTree
 from tenet.symmetry.protocol import Sector
 
 
+class Labelled(dict[Any, Array]):
+    """A dict that also finds an array by the label a user would type."""
+
+    def __init__(self, items: Any, key_of: Callable[[Any], Any]) -> None:
+        super().__init__(items)
+        self.key_of = key_of
+
+    def __missing__(self, label: Any) -> Array:
+        if label not in self:
+            raise KeyError(label)
+        return self[self.key_of(label)]
+
+    def __contains__(self, label: Any) -> bool:
+        try:
+            return super().__contains__(self.key_of(label))
+        except (TypeError, ValueError):  # not a label at all
+            return False
+
+    def get(self, label: Any, default: Any = None) -> Any:
+        return self[label] if label in self else default  # noqa: SIM401
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
 def to_matrices(t: SymmetricTensor) -> dict[Sector, Array]:
     """The matrix of each coupled sector, as a read-only view.
+
+    Look one up by its sector, or by any label that `from_matrices` takes.
 
     Examples
     --------
     >>> one = tenet.identity([Leg(GradedSpace.new(U1, {5: 1}), OUT)])
     >>> tenet.to_matrices(one)
     {U1Sector(charge=5): array([[1.]])}
+    >>> tenet.to_matrices(one)[5]
+    array([[1.]])
     """
     check_tensor(t)
     structure = t.structure
     backend_of(t.data)  # refuses a batch
-    return dict(zip(structure.labels.sectors, structure.packing.split(t.data)))
+    items = zip(structure.labels.sectors, structure.packing.split(t.data))
+    return Labelled(items, structure.provider.coerce)
 
 
 def assemble(
@@ -490,7 +517,7 @@ def identity(
 # %%
 t = from_matrices(t.legs, {0: [[1, 2], [3, 4]], 1: [[5]]})
 assert t.data.tolist() == [1, 2, 3, 4, 5]
-assert to_matrices(identity(v))[U1Sector(0)].tolist() == [[1, 0], [0, 1]]
+assert to_matrices(identity(v))[0].tolist() == [[1, 0], [0, 1]]
 with np.testing.assert_raises_regex(ValueError, r"has shape \(2, 2\)"):
     from_matrices(t.legs, {0: [[1]]})
 
@@ -518,36 +545,10 @@ def block_positions(structure: Structure) -> dict[Any, Matrix]:
     }
 
 
-def to_blocks(
-    t: SymmetricTensor,
-) -> dict[tuple[FusionTree, FusionTree], Array]:
-    """Copies of the blocks, by ``(out tree, in tree)``.
-
-    A block has one axis per leg, over the copies of that leg's sector.
-    """
-    check_tensor(t)
-    data, places = t.data, block_positions(t.structure)
-    backend_of(data)  # refuses a batch
-    return {trees: data[where] for trees, where in places.items()}
-
-
-def from_blocks(
-    legs: Structure | Iterable[Leg], blocks: Mapping[Any, ArrayLike]
-) -> SymmetricTensor:
-    """A tensor from copies of its blocks; those not given are zero.
-
-    A key is a pair of `FusionTree`, as from `to_blocks`. It may instead be
-    one sector of each leg's space, if only one block has those.
-
-    Examples
-    --------
-    >>> v = GradedSpace.new(U1, {0: 1, 1: 1})
-    >>> legs = [Leg(v, OUT), Leg(v, OUT), Leg(v, IN)]
-    >>> tenet.from_blocks(legs, {(0, 1, 1): [[[3]]]}).to_dense()[0, 1, 1]
-    np.float64(3.0)
-    """
-    structure = as_structure(legs)
-    places = block_positions(structure)
+def block_finder(
+    structure: Structure, places: Mapping[Any, Matrix]
+) -> Callable[[Any], Any]:
+    """The function from any name of a block to its pair of trees."""
     order = np.argsort(structure.out_axes + structure.in_axes)
     labels = [leg.space.labels.sectors for leg in structure.legs]
     named: dict[Any, list[Any]] = {}
@@ -574,6 +575,42 @@ def from_blocks(
             )
         return first
 
+    return trees_of
+
+
+def to_blocks(
+    t: SymmetricTensor,
+) -> dict[tuple[FusionTree, FusionTree], Array]:
+    """Copies of the blocks, by ``(out tree, in tree)``.
+
+    A block has one axis per leg, over the copies of that leg's sector.
+    Look one up by any key that `from_blocks` takes.
+    """
+    check_tensor(t)
+    data, places = t.data, block_positions(t.structure)
+    backend_of(data)  # refuses a batch
+    items = [(trees, data[where]) for trees, where in places.items()]
+    return Labelled(items, block_finder(t.structure, places))
+
+
+def from_blocks(
+    legs: Structure | Iterable[Leg], blocks: Mapping[Any, ArrayLike]
+) -> SymmetricTensor:
+    """A tensor from copies of its blocks; those not given are zero.
+
+    A key is a pair of `FusionTree`, as from `to_blocks`. It may instead be
+    one sector of each leg's space, if only one block has those.
+
+    Examples
+    --------
+    >>> v = GradedSpace.new(U1, {0: 1, 1: 1})
+    >>> legs = [Leg(v, OUT), Leg(v, OUT), Leg(v, IN)]
+    >>> tenet.from_blocks(legs, {(0, 1, 1): [[[3]]]}).to_dense()[0, 1, 1]
+    np.float64(3.0)
+    """
+    structure = as_structure(legs)
+    places = block_positions(structure)
+    trees_of = block_finder(structure, places)
     given = [(trees_of(key), x) for key, x in items_of(blocks, "trees")]
     shapes = {trees: where.shape for trees, where in places.items()}
     where = np.concatenate([np.empty(0, int), *places.values()], axis=None)

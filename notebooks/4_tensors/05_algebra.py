@@ -1,9 +1,8 @@
 # %% [markdown]
 # # Adding, measuring and composing
 #
-# Tensors with the same codomain and domain form a vector space, and they
-# share a layout. Sums and multiples are therefore single operations on the
-# buffer.
+# Tensors with the same legs form a vector space, and they share a layout.
+# Sums and multiples are therefore single operations on the buffer.
 
 # %% tags=["export", "hide-input"] module="tenet.ops.arithmetic"
 """Sums, multiples, norms and inner products."""
@@ -19,44 +18,82 @@ import numpy as np
 
 from tenet.arguments import as_tolerance
 from tenet.dense.backend import backend_of
-from tenet.dense.packing import Array, Packing, scale_columns, scale_rows
-from tenet.structure.layout import Structure, positions, structure_of
+from tenet.dense.packing import (
+    Array,
+    Packing,
+    promoted,
+    scale_columns,
+    scale_rows,
+)
+from tenet.structure.layout import (
+    Structure,
+    in_map_order,
+    positions,
+    structure_of,
+)
 from tenet.structure.spaces import SectorList, sector_list
 from tenet.tensor import (
     SymmetricTensor,
     as_array,
     check_tensor,
     derived,
+    descending_from,
     stored,
     with_stored,
-    wrap,
     wrap_diagonal,
 )
 
+# %% [markdown]
+# A sum pairs axis with axis, as NumPy's does, so every leg must be the same
+# on both tensors. It is tempting to ask for less. A matrix `m` and
+# `m.transpose(1, 0)` have the same `OUT` leg, the same `IN` leg and the very
+# same buffer; they only list the legs in another order. Adding the buffers
+# would give $2m$ to someone who expects $m + m^T$. So we refuse, and say which
+# call would make the legs agree.
+
 
 # %% tags=["export"]
-def same_map(a: Structure, b: Structure) -> bool:
-    """Equal but for the way in which the two sides interleave."""
-    return a is b or (a.codomain, a.domain) == (b.codomain, b.domain)
-
-
-def check_same_map(a: SymmetricTensor, b: SymmetricTensor, verb: str) -> None:
-    check_tensor(a, b)
-    if not same_map(a.structure, b.structure):
-        raise ValueError(
-            f"cannot {verb} tensors with different legs: {a.legs} and "
-            f"{b.legs}; `repartition` or `embed` may make them agree"
+def remedy(a: Structure, b: Structure) -> str:
+    """How to give a tensor on `b` the legs of `a`."""
+    if (a.codomain, a.domain) == (b.codomain, b.domain):
+        partner = dict(zip(a.out_axes + a.in_axes, b.out_axes + b.in_axes))
+        order = tuple(partner[axis] for axis in range(len(a.legs)))
+        return (
+            f"To pair them as maps, take `transpose{order}` of the second; "
+            "if it is an `adjoint`, `tenet.dagger` puts its codomain first"
         )
+    if all(y.on(x.side) == x for x, y in zip(a.legs, b.legs)):
+        return "`tenet.repartition` moves legs to the other side"
+    if all(x[1:] == y[1:] for x, y in zip(a.legs, b.legs)):
+        return "`tenet.embed` pads a tensor to larger spaces"
+    return "`tenet.repartition` puts legs in another order and on other sides"
+
+
+def check_same_legs(a: SymmetricTensor, b: SymmetricTensor, verb: str) -> None:
+    """Raise unless the two tensors have the same leg at every axis."""
+    check_tensor(a, b)
+    if a.structure is b.structure or a.structure == b.structure:
+        return
+    problem = f"cannot {verb} tensors with different legs"
+    for axis, (x, y) in enumerate(zip(a.legs, b.legs)):
+        if x != y and a.ndim == b.ndim:
+            raise ValueError(
+                f"{problem}: axis {axis} is {x} on the first and {y} on the "
+                f"second. {remedy(a.structure, b.structure)}"
+            )
+    raise ValueError(f"{problem}: {a.legs} and {b.legs}")
 
 
 def add(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
-    check_same_map(a, b, "add")
-    return derived(a.structure, a.buffer + b.buffer, a, b)
+    """``a + b``."""
+    check_same_legs(a, b, "add")
+    return derived(a.structure, operator.add(*promoted(a.data, b.data)), a, b)
 
 
 def subtract(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
-    check_same_map(a, b, "subtract")
-    return derived(a.structure, a.buffer - b.buffer, a, b)
+    """``a - b``."""
+    check_same_legs(a, b, "subtract")
+    return derived(a.structure, operator.sub(*promoted(a.data, b.data)), a, b)
 
 
 def as_scalar(value: Any, t: SymmetricTensor) -> tuple[Any, SymmetricTensor]:
@@ -70,19 +107,17 @@ def as_scalar(value: Any, t: SymmetricTensor) -> tuple[Any, SymmetricTensor]:
         if type(value) is not np.ndarray:
             t, real = t.to_backend("jax"), value.dtype.kind != "c"
             precision = t.dtype.char
-            return value.astype(
-                precision.lower() if real else precision.upper()
-            ), t
+            kind = precision.lower() if real else precision.upper()
+            return value.astype(kind), t
     return (complex if np.iscomplexobj(value) else float)(value), t
 
 
-def keeps_real(t: SymmetricTensor, scalar: Any) -> bool:
-    return t._real and not np.iscomplexobj(scalar)
-
-
 def scaled(t: SymmetricTensor, by: Any, scalar: Any) -> SymmetricTensor:
-    values = t.buffer if t._real else stored(t)
-    return with_stored(t, by(values, scalar), keeps_real(t, scalar))
+    """``by(t, scalar)``, entry by entry."""
+    values = stored(t)
+    if type(values) is not np.ndarray:
+        values, scalar = promoted(values, scalar)
+    return with_stored(t, by(values, scalar))
 
 
 def multiply(t: SymmetricTensor, factor: Any) -> SymmetricTensor:
@@ -130,15 +165,14 @@ def norm(t: SymmetricTensor) -> Any:
     2.0
     """
     check_tensor(t)
-    return backend_of(t.buffer).norm(weighted(t.structure, t.buffer, 0.5))
+    return backend_of(t.data).norm(weighted(t.structure, t.data, 0.5))
 
 
 def inner(a: SymmetricTensor, b: SymmetricTensor) -> Any:
-    """``tr(a† b)``, for tensors with the same codomain and domain."""
-    check_same_map(a, b, "take the inner product of")
-    xp = backend_of(a.buffer, b.buffer).xp
-    total = xp.vdot(a.buffer, weighted(b.structure, b.buffer, 1.0))
-    return total if "c" in (a.dtype.kind, b.dtype.kind) else total.real
+    """``tr(a† b)``, for tensors with the same legs."""
+    check_same_legs(a, b, "take the inner product of")
+    x, y = promoted(a.data, weighted(b.structure, b.data, 1.0))
+    return backend_of(x, y).dot(x, y)
 
 
 def allclose(
@@ -147,18 +181,16 @@ def allclose(
     rtol: float | None = None,
     atol: float = 1e-12,
 ) -> bool:
-    """Whether two tensors are the same map, to a tolerance.
+    """Whether two tensors on the same legs are equal, to a tolerance.
 
     Stored entries may differ by `atol`, plus `rtol` times the largest entry
     of either tensor. By default `rtol` asks for half the digits of the less
-    precise one. Tensors on different legs are never close.
+    precise one. Different legs are an error, as in a sum.
     """
-    check_tensor(a, b)
+    check_same_legs(a, b, "compare")
     if rtol is None:
         rtol = max(float(np.finfo(t.dtype).eps) for t in (a, b)) ** 0.5
     rtol, atol = as_tolerance(rtol, "rtol"), as_tolerance(atol, "atol")
-    if not same_map(a.structure, b.structure):
-        return False
     x, y = np.asarray(a.data), np.asarray(b.data)
     with np.errstate(over="ignore", invalid="ignore"):
         gap, *sizes = (float(abs(z).max(initial=0)) for z in (x - y, x, y))
@@ -208,12 +240,41 @@ def adjoint(t: SymmetricTensor) -> SymmetricTensor:
     check_tensor(t)
     structure = mirrored(t.structure)
     if t._diagonal is not None:
-        return wrap_diagonal(structure, t._diagonal.conj())
-    data = t.buffer
+        return descending_from(wrap_diagonal(structure, t._diagonal.conj()), t)
+    data = t.data
     return derived(
         structure, backend_of(data).adjoint(data, t.structure.packing), t
     )
 
+
+# %% [markdown]
+# Keeping the axes in place is what a network wants: the bra's legs then have
+# the same numbers as the ket's. For an operator we think of $H^\dagger$ as a
+# matrix, with its rows first. `dagger` is the adjoint in that order, and it is
+# the one to add to $H$. The two have the same buffer.
+
+
+# %% tags=["export"]
+def dagger(t: SymmetricTensor) -> SymmetricTensor:
+    """The adjoint with its codomain first, as in ``t + dagger(t)``.
+
+    Examples
+    --------
+    >>> v = GradedSpace.new(U1, {0: 2})
+    >>> t = tenet.from_dense([[1, 2], [0, 3]], [Leg(v, OUT), Leg(v, IN)])
+    >>> (t + tenet.dagger(t)).to_dense()
+    array([[2., 2.],
+           [2., 6.]])
+    """
+    result = adjoint(t)
+    result.structure = in_map_order(result.structure)  # nobody has seen it yet
+    return result
+
+
+# %%
+with np.testing.assert_raises_regex(ValueError, "tenet.dagger"):
+    add(exchange, adjoint(exchange))
+assert allclose(add(exchange, dagger(exchange)), multiply(exchange, 2))
 
 # %% [markdown]
 # ## Composition
@@ -280,15 +341,17 @@ def compose(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
     structure, packings = composition(a.structure, b.structure)
     left, right = a._diagonal, b._diagonal
     if left is not None and right is not None:
-        return wrap_diagonal(structure, left * right)
+        return descending_from(wrap_diagonal(structure, left * right), a, b)
     backend = backend_of(stored(a), stored(b))
     if backend.name == "jax" or (left is None and right is None):
         return derived(
-            structure, backend.matmul(a.buffer, b.buffer, packings), a, b
+            structure, backend.matmul(a.data, b.data, packings), a, b
         )
     if left is None:
-        return wrap(structure, scale_columns(a.buffer, packings[0], right))
-    return wrap(structure, scale_rows(b.buffer, packings[1], left))
+        return derived(
+            structure, scale_columns(a.data, packings[0], right), a, b
+        )
+    return derived(structure, scale_rows(b.data, packings[1], left), a, b)
 
 
 # %% [markdown]
@@ -306,7 +369,7 @@ a = SymmetricTensor.random(
 b = SymmetricTensor.random(
     [Leg(v, OUT), Leg(spin, OUT), Leg(v, IN)], 1, complex
 )
-assert allclose(adjoint(compose(a, b)), compose(adjoint(b), adjoint(a)))
+assert allclose(dagger(compose(a, b)), compose(dagger(b), dagger(a)))
 
 # %% [markdown]
 # ## Exercises

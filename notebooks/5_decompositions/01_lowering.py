@@ -72,7 +72,7 @@ def lower(t: SymmetricTensor, axes: Axes) -> tuple[Backend, Structure, Array]:
     """The backend, structure and finite data of `t` on a partition."""
     if type(t) is not SymmetricTensor:
         check_tensor(t)
-    data = t.buffer
+    data = t.data
     backend = backend_of(data)
     if not backend.is_traced(data):
         host = np.asarray(data)
@@ -85,7 +85,7 @@ def lower(t: SymmetricTensor, axes: Axes) -> tuple[Backend, Structure, Array]:
                 )
     if axes is not None:
         t = repartition(t, *as_pair(axes, "(left, right)"))
-        data = t.buffer
+        data = t.data
     return backend, t.structure, data
 
 
@@ -223,13 +223,13 @@ def gauged(factors: Factors, fix_phases: bool) -> Factors:
     if fix_phases is False or not as_flag(fix_phases, "fix_phases"):
         return factors
     left, middle, *right = factors
-    backend, packing = backend_of(left.buffer), left.structure.packing
-    (values,) = backend.blockwise(column_phases, (left.buffer,), (packing,))
+    backend, packing = backend_of(left.data), left.structure.packing
+    (values,) = backend.blockwise(column_phases, (left.data,), (packing,))
     phases, back = (
         wrap_diagonal(middle.structure, x) for x in (values, values.conj())
     )
     if backend.is_traced(values):  # the tangent need not commute with phases
-        middle = with_stored(middle, (phases @ middle @ back).buffer)
+        middle = with_stored(middle, (phases @ middle @ back).data)
     return cast("Factors", (left @ back, middle, *(phases @ x for x in right)))
 
 

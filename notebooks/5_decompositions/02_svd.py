@@ -27,7 +27,7 @@ from tenet.dense.randomized import sketch_blocks
 from tenet.ops.linalg.gauge import gauged
 from tenet.ops.linalg.lowering import Axes, as_bond, frame_of, lower
 from tenet.structure.spaces import GradedSpace
-from tenet.tensor import SymmetricTensor, wrap, wrap_diagonal
+from tenet.tensor import SymmetricTensor, wrap, wrap_spectrum
 
 
 # %% tags=["export"]
@@ -105,7 +105,7 @@ def svd(
             [x.staged for x in found], ranks, host, structure.packing
         )
         u, s, vh = map(backend.xp.asarray, flats)
-    factors = wrap(left, u), wrap_diagonal(middle, s, data), wrap(right, vh)
+    factors = wrap(left, u), wrap_spectrum(middle, s, data), wrap(right, vh)
     return gauged(factors, fix_phases)
 
 

@@ -31,7 +31,7 @@ from tenet.ops.linalg.gauge import gauged
 from tenet.ops.linalg.lowering import Axes, as_bond, frame_of, lower
 from tenet.structure.layout import Structure, check_square
 from tenet.structure.spaces import GradedSpace
-from tenet.tensor import SymmetricTensor, wrap, wrap_diagonal
+from tenet.tensor import SymmetricTensor, wrap, wrap_diagonal, wrap_spectrum
 
 # %% tags=["export"]
 # The anti-Hermitian share of the norm that is put down to rounding.
@@ -102,7 +102,7 @@ def eigh(
     backend, structure, data = lower_hermitian(t, axes, check, "eigh")
     frame = frame_of(structure, as_bond(bond))
     w, v = backend.eigh(data, structure.packing, frame.ranks)
-    factors = wrap(frame.left, v), wrap_diagonal(frame.middle, w, data)
+    factors = wrap(frame.left, v), wrap_spectrum(frame.middle, w, data)
     return gauged(factors, fix_phases)[::-1]
 
 

@@ -52,9 +52,9 @@ import opt_einsum
 from tenet.arguments import as_axes, as_integer, as_pair
 from tenet.errors import CapabilityError
 from tenet.ops.arithmetic import inner
-from tenet.ops.composition import adjoint, compose
+from tenet.ops.composition import compose, dagger
 from tenet.ops.construct import identity
-from tenet.ops.moves import follow, twist
+from tenet.ops.moves import follow, repartition, twist
 from tenet.structure.layout import Structure, check_square, structure_of
 from tenet.structure.legs import IN, OUT, Leg, Side
 from tenet.structure.routes import ring_of, route_of
@@ -149,7 +149,7 @@ def join(
     b = follow(b, route_of(b.structure, *second))
     if free:
         return compose(a, b), free
-    return wrap(structure_of(a.provider, ()), inner(adjoint(a), b)[None]), free
+    return wrap(structure_of(a.provider, ()), inner(dagger(a), b)[None]), free
 
 
 # %% [markdown]
@@ -240,7 +240,7 @@ def tensor_product(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
 
 
 # %%
-from tenet import GradedSpace, allclose, norm
+from tenet import GradedSpace, adjoint, allclose, norm
 from tenet.symmetry import SU2, Fibonacci, SU2Sector, fZ2
 
 v = GradedSpace.new(SU2, {SU2Sector(0): 2, SU2Sector(1): 2, SU2Sector(2): 1})
@@ -303,6 +303,7 @@ def trace(t: SymmetricTensor, axes: Any = None) -> Any:
     check_tensor(t)
     if axes is None:
         check_square(t.structure, "trace")
+        t = repartition(t, t.structure.out_axes, t.structure.in_axes)
         return inner(identity(t.codomain, t.dtype), t) if t.ndim else t.data[0]
     first, second = (
         as_axes(x, t.ndim) for x in as_pair(axes, "(first, second)")

@@ -55,7 +55,7 @@ from tenet.tensor import SymmetricTensor, as_array, check_tensor, derived, wrap
 
 # %% tags=["export"]
 def relabelled(t: SymmetricTensor, legs: Sequence[Leg]) -> SymmetricTensor:
-    return derived(structure_of(t.provider, tuple(legs)), t.buffer, t)
+    return derived(structure_of(t.provider, tuple(legs)), t.data, t)
 
 
 def replace_legs(
@@ -145,7 +145,7 @@ def remove_leg(t: SymmetricTensor, axis: int) -> SymmetricTensor:
 
 
 # %%
-from tenet import adjoint, allclose, identity, inner, linalg, norm
+from tenet import adjoint, allclose, dagger, identity, inner, linalg, norm
 from tenet.ops.network import einsum
 from tenet.symmetry import SU2, U1, SU2Sector, fZ2
 
@@ -412,7 +412,7 @@ def from_vector(
     t = SymmetricTensor(
         legs.structure if isinstance(legs, SymmetricTensor) else legs, values
     )
-    return wrap(t.structure, weighted(t.structure, t.buffer, -0.5))
+    return wrap(t.structure, weighted(t.structure, t.data, -0.5))
 
 
 # %% [markdown]
@@ -422,7 +422,7 @@ def from_vector(
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 x = SymmetricTensor.random([Leg(v, OUT), Leg(v, IN)], seed=1)
-h, size = x + adjoint(x), to_vector(t).size
+h, size = x + dagger(x), to_vector(t).size
 
 
 def apply(vector: np.ndarray) -> np.ndarray:

@@ -48,6 +48,7 @@ from tenet.tensor import (
     stored,
     wrap,
     wrap_diagonal,
+    wrap_spectrum,
 )
 
 
@@ -81,7 +82,7 @@ def solve_block(backend: Backend, a: Array, b: Array = None) -> tuple[Array]:
 def checked(t: SymmetricTensor, problem: str) -> SymmetricTensor:
     """`t`, unless it is concrete and some block has failed."""
     if not backend_of(stored(t)).is_traced(stored(t)):
-        check_finite(t.structure, t.buffer, problem, LinAlgError)
+        check_finite(t.structure, t.data, problem, LinAlgError)
     return t
 
 
@@ -136,10 +137,10 @@ def solve(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
     check_invertible(structure)
     result = structure_of(a.provider, mirrored(structure).codomain + b.domain)
     dtype, backend = (
-        np.promote_types(data.dtype, b.buffer.dtype),
-        backend_of(data, b.buffer),
+        np.promote_types(data.dtype, b.data.dtype),
+        backend_of(data, b.data),
     )
-    flats = data.astype(dtype), b.buffer.astype(dtype)
+    flats = data.astype(dtype), b.data.astype(dtype)
     (flat,) = backend.blockwise(
         solve_block, flats, common_packings(structure, b.structure)
     )
@@ -219,17 +220,13 @@ def function_of(
     if axes is None and t._diagonal is not None:
         result = wrap_diagonal(structure, of_values(t._diagonal, exponent))
     elif not backend.is_traced(data):
-        data = data.real if t._real else data
         if exponent is None or exponent < 0:
             inv(wrap(structure, data))  # refuses a singular map
         result = wrap(structure, backend.power(data, packing, exponent))
     else:
         flat = backend.power(data, packing, exponent)
         if exponent is None or exponent < 0:
-            flat = flat + 0 * backend.frozen(inv(wrap(structure, data)).buffer)
-        if t._real:  # as for any real tensor, the result cannot turn complex
-            sizes = [abs(x).max(initial=0) for x in (flat.imag, flat)]
-            flat = backend.xp.where(sizes[0] <= 1e-4 * sizes[1], flat, np.nan)
+            flat = flat + 0 * backend.frozen(inv(wrap(structure, data)).data)
         result = derived(structure, flat, t)
     return checked(result, f"{name} has no finite value")
 
@@ -329,7 +326,7 @@ def values_of(
         (values,) = backend.blockwise(
             values_block, (data,), (structure.packing,), hermitian
         )
-    return wrap_diagonal(frame_of(structure).middle, values, data)
+    return wrap_spectrum(frame_of(structure).middle, values, data)
 
 
 def svdvals(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:

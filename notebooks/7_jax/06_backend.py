@@ -44,6 +44,11 @@ from tenet.tensor import SymmetricTensor, wrap
 
 
 # %% tags=["export"]
+def dot(a: Array, b: Array) -> Array:
+    """``vdot(a, b)`` as a sum, which is accurate on every device."""
+    return (a.conj() * b).sum()
+
+
 @jax.custom_jvp
 def norm(flat: Array) -> Array:
     info = np.finfo(flat.dtype)
@@ -233,6 +238,7 @@ class JaxBackend:
     adjoint = dispatched(adjoint, 0)
     blockwise = dispatched(blockwise, 1)
     diagonal = dispatched(diagonal, 0)
+    dot = dispatched(dot, 0, 1)
     eigh = dispatched(jax_spectral.eigh, 0)
     expm = dispatched(jax_exponential.expm, 0)
     matmul = dispatched(matmul, 0, 1)
@@ -271,18 +277,20 @@ BACKEND: Backend = JaxBackend()
 from tenet.structure.layout import Structure
 
 
-def flatten(t: SymmetricTensor) -> tuple[tuple[Array], tuple[Structure, bool]]:
-    return (t._data if t._real else t.buffer,), (t.structure, t._real)
+def flatten(t: SymmetricTensor) -> tuple[tuple[Array], Structure]:
+    """The one leaf of a tensor, and its static part."""
+    leaf = t.data
+    if t._from_complex:
+        leaf = leaf.astype(np.promote_types(leaf.dtype, np.complex64))
+    return (leaf,), t.structure
 
 
-def unflatten(static: tuple[Structure, bool], leaves: Any) -> SymmetricTensor:
+def unflatten(structure: Structure, leaves: Any) -> SymmetricTensor:
     # JAX also passes batches and placeholders, so nothing can be checked.
     (leaf,) = leaves
     if type(leaf) is np.ndarray and leaf.flags.writeable:
         leaf = leaf.copy()
-    t = wrap(static[0], leaf)
-    t._real = static[1]
-    return t
+    return wrap(structure, leaf)
 
 
 def register() -> None:
@@ -305,7 +313,7 @@ def register() -> None:
 """Gradients with respect to the inner product of tensors."""
 
 from tenet.ops.arithmetic import weighted
-from tenet.tensor import derived, enable_jax
+from tenet.tensor import enable_jax
 
 enable_jax()
 
@@ -314,9 +322,7 @@ def as_direction(gradient: Any) -> Any:
     def convert(g: Any) -> Any:
         if not isinstance(g, SymmetricTensor):
             return g.conj() if jnp.iscomplexobj(g) else g
-        return derived(
-            g.structure, weighted(g.structure, g.buffer.conj(), -1.0), g
-        )
+        return wrap(g.structure, weighted(g.structure, g.data.conj(), -1.0))
 
     return jax.tree.map(
         convert, gradient, is_leaf=lambda x: isinstance(x, SymmetricTensor)

@@ -63,7 +63,7 @@ on_site = tenet.tensor_product(double, one) + tenet.tensor_product(one, double)
 
 
 def hubbard(u: float) -> SymmetricTensor:
-    return u / 2 * on_site - hop - adjoint(hop)
+    return u / 2 * on_site - hop - tenet.dagger(hop)
 
 
 # %% [markdown]

@@ -29,6 +29,11 @@ from tenet.dense.numpy_backend import transposed
 from tenet.dense.packing import Array, Packing
 
 
+def dot(a: Array, b: Array) -> Array:
+    """``vdot(a, b)`` as a sum, which is accurate on every device."""
+    return (a.conj() * b).sum()
+
+
 @jax.custom_jvp
 def norm(flat: Array) -> Array:
     info = np.finfo(flat.dtype)
@@ -190,6 +195,7 @@ class JaxBackend:
     adjoint = dispatched(adjoint, 0)
     blockwise = dispatched(blockwise, 1)
     diagonal = dispatched(diagonal, 0)
+    dot = dispatched(dot, 0, 1)
     eigh = dispatched(jax_spectral.eigh, 0)
     expm = dispatched(jax_exponential.expm, 0)
     matmul = dispatched(matmul, 0, 1)

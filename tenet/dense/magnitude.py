@@ -15,6 +15,22 @@ from tenet.dense.packing import (
 # BLAS wakes its threads for a longer dot product. They then spin for
 # milliseconds, on the cores that the next factorization needs.
 SHORT = 10_000
+PIECE = 4096
+
+
+def dot(a: Matrix, b: Matrix) -> Any:
+    """``vdot(a, b)``, with an error that does not grow with the length.
+
+    One running total would soon be too large to feel the next term. So BLAS
+    sums short pieces, and we add those up in double precision.
+    """
+    if a.size < SHORT:
+        return np.vdot(a, b)
+    whole = a.size - a.size % PIECE
+    with np.errstate(all="ignore"):
+        sums = np.vecdot(*(x[:whole].reshape(-1, PIECE) for x in (a, b)))
+        total = sums.sum(dtype=np.promote_types(sums.dtype, float))
+        return (total + np.vdot(a[whole:], b[whole:])).astype(sums.dtype)
 
 
 def sum_of_squares(flat: Matrix) -> Any:
@@ -22,10 +38,7 @@ def sum_of_squares(flat: Matrix) -> Any:
     if flat.size < SHORT:
         return np.vdot(flat, flat).real
     parts = flat.view(flat.real.dtype)
-    whole = parts.size - parts.size % 4096
-    rows, rest = parts[:whole].reshape(-1, 4096), parts[whole:]
-    with np.errstate(all="ignore"):
-        return np.vecdot(rows, rows).sum() + np.vdot(rest, rest)
+    return dot(parts, parts)
 
 
 def all_finite(flat: Matrix) -> bool:

@@ -18,7 +18,7 @@ from tenet.dense.backend import (
     Ranks,
     results_of,
 )
-from tenet.dense.magnitude import vector_norm
+from tenet.dense.magnitude import dot, vector_norm
 from tenet.dense.packing import Indices, Matrix, Packing, join
 from tenet.dense.threads import WAKES_BLAS, run_each
 
@@ -131,6 +131,7 @@ class NumpyBackend:
     name = "numpy"
     xp: Any = np
 
+    dot = staticmethod(dot)
     eigvals = staticmethod(drivers.eigvals)
     frozen: Any = staticmethod(np.asarray)
     move = staticmethod(boxes.move)

@@ -75,6 +75,18 @@ class Packing:
         return isinstance(other, Packing) and self.shapes == other.shapes
 
 
+def promoted(a: Array, b: Array) -> tuple[Array, Array]:
+    """Two operands in their common type, for JAX may refuse to mix types."""
+    if type(a) is type(b) is np.ndarray and a.dtype == b.dtype:
+        return a, b
+    dtype = np.result_type(*(getattr(x, "dtype", x) for x in (a, b)))
+    a, b = (
+        x if getattr(x, "dtype", dtype) == dtype else x.astype(dtype)
+        for x in (a, b)
+    )
+    return a, b
+
+
 def join(matrices: Sequence[Matrix]) -> Matrix:
     """Lay matrices of one type end to end: the inverse of `Packing.split`."""
     # For small matrices this is three times as quick as `np.concatenate`.

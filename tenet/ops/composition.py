@@ -6,15 +6,24 @@ from __future__ import annotations
 import functools
 
 from tenet.dense.backend import backend_of
-from tenet.dense.packing import Packing, scale_columns, scale_rows
-from tenet.structure.layout import Structure, positions, structure_of
+from tenet.dense.packing import (
+    Packing,
+    scale_columns,
+    scale_rows,
+)
+from tenet.structure.layout import (
+    Structure,
+    in_map_order,
+    positions,
+    structure_of,
+)
 from tenet.structure.spaces import SectorList, sector_list
 from tenet.tensor import (
     SymmetricTensor,
     check_tensor,
     derived,
+    descending_from,
     stored,
-    wrap,
     wrap_diagonal,
 )
 
@@ -37,11 +46,27 @@ def adjoint(t: SymmetricTensor) -> SymmetricTensor:
     check_tensor(t)
     structure = mirrored(t.structure)
     if t._diagonal is not None:
-        return wrap_diagonal(structure, t._diagonal.conj())
-    data = t.buffer
+        return descending_from(wrap_diagonal(structure, t._diagonal.conj()), t)
+    data = t.data
     return derived(
         structure, backend_of(data).adjoint(data, t.structure.packing), t
     )
+
+
+def dagger(t: SymmetricTensor) -> SymmetricTensor:
+    """The adjoint with its codomain first, as in ``t + dagger(t)``.
+
+    Examples
+    --------
+    >>> v = GradedSpace.new(U1, {0: 2})
+    >>> t = tenet.from_dense([[1, 2], [0, 3]], [Leg(v, OUT), Leg(v, IN)])
+    >>> (t + tenet.dagger(t)).to_dense()
+    array([[2., 2.],
+           [2., 6.]])
+    """
+    result = adjoint(t)
+    result.structure = in_map_order(result.structure)  # nobody has seen it yet
+    return result
 
 
 @functools.lru_cache(maxsize=1024)
@@ -87,12 +112,14 @@ def compose(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
     structure, packings = composition(a.structure, b.structure)
     left, right = a._diagonal, b._diagonal
     if left is not None and right is not None:
-        return wrap_diagonal(structure, left * right)
+        return descending_from(wrap_diagonal(structure, left * right), a, b)
     backend = backend_of(stored(a), stored(b))
     if backend.name == "jax" or (left is None and right is None):
         return derived(
-            structure, backend.matmul(a.buffer, b.buffer, packings), a, b
+            structure, backend.matmul(a.data, b.data, packings), a, b
         )
     if left is None:
-        return wrap(structure, scale_columns(a.buffer, packings[0], right))
-    return wrap(structure, scale_rows(b.buffer, packings[1], left))
+        return derived(
+            structure, scale_columns(a.data, packings[0], right), a, b
+        )
+    return derived(structure, scale_rows(b.data, packings[1], left), a, b)

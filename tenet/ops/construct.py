@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,19 +26,49 @@ from tenet.tensor import (
 )
 
 
+class Labelled(dict[Any, Array]):
+    """A dict that also finds an array by the label a user would type."""
+
+    def __init__(self, items: Any, key_of: Callable[[Any], Any]) -> None:
+        super().__init__(items)
+        self.key_of = key_of
+
+    def __missing__(self, label: Any) -> Array:
+        if label not in self:
+            raise KeyError(label)
+        return self[self.key_of(label)]
+
+    def __contains__(self, label: Any) -> bool:
+        try:
+            return super().__contains__(self.key_of(label))
+        except (TypeError, ValueError):  # not a label at all
+            return False
+
+    def get(self, label: Any, default: Any = None) -> Any:
+        return self[label] if label in self else default  # noqa: SIM401
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
 def to_matrices(t: SymmetricTensor) -> dict[Sector, Array]:
     """The matrix of each coupled sector, as a read-only view.
+
+    Look one up by its sector, or by any label that `from_matrices` takes.
 
     Examples
     --------
     >>> one = tenet.identity([Leg(GradedSpace.new(U1, {5: 1}), OUT)])
     >>> tenet.to_matrices(one)
     {U1Sector(charge=5): array([[1.]])}
+    >>> tenet.to_matrices(one)[5]
+    array([[1.]])
     """
     check_tensor(t)
     structure = t.structure
     backend_of(t.data)  # refuses a batch
-    return dict(zip(structure.labels.sectors, structure.packing.split(t.data)))
+    items = zip(structure.labels.sectors, structure.packing.split(t.data))
+    return Labelled(items, structure.provider.coerce)
 
 
 def assemble(
@@ -139,36 +169,10 @@ def block_positions(structure: Structure) -> dict[Any, Matrix]:
     }
 
 
-def to_blocks(
-    t: SymmetricTensor,
-) -> dict[tuple[FusionTree, FusionTree], Array]:
-    """Copies of the blocks, by ``(out tree, in tree)``.
-
-    A block has one axis per leg, over the copies of that leg's sector.
-    """
-    check_tensor(t)
-    data, places = t.data, block_positions(t.structure)
-    backend_of(data)  # refuses a batch
-    return {trees: data[where] for trees, where in places.items()}
-
-
-def from_blocks(
-    legs: Structure | Iterable[Leg], blocks: Mapping[Any, ArrayLike]
-) -> SymmetricTensor:
-    """A tensor from copies of its blocks; those not given are zero.
-
-    A key is a pair of `FusionTree`, as from `to_blocks`. It may instead be
-    one sector of each leg's space, if only one block has those.
-
-    Examples
-    --------
-    >>> v = GradedSpace.new(U1, {0: 1, 1: 1})
-    >>> legs = [Leg(v, OUT), Leg(v, OUT), Leg(v, IN)]
-    >>> tenet.from_blocks(legs, {(0, 1, 1): [[[3]]]}).to_dense()[0, 1, 1]
-    np.float64(3.0)
-    """
-    structure = as_structure(legs)
-    places = block_positions(structure)
+def block_finder(
+    structure: Structure, places: Mapping[Any, Matrix]
+) -> Callable[[Any], Any]:
+    """The function from any name of a block to its pair of trees."""
     order = np.argsort(structure.out_axes + structure.in_axes)
     labels = [leg.space.labels.sectors for leg in structure.legs]
     named: dict[Any, list[Any]] = {}
@@ -195,6 +199,42 @@ def from_blocks(
             )
         return first
 
+    return trees_of
+
+
+def to_blocks(
+    t: SymmetricTensor,
+) -> dict[tuple[FusionTree, FusionTree], Array]:
+    """Copies of the blocks, by ``(out tree, in tree)``.
+
+    A block has one axis per leg, over the copies of that leg's sector.
+    Look one up by any key that `from_blocks` takes.
+    """
+    check_tensor(t)
+    data, places = t.data, block_positions(t.structure)
+    backend_of(data)  # refuses a batch
+    items = [(trees, data[where]) for trees, where in places.items()]
+    return Labelled(items, block_finder(t.structure, places))
+
+
+def from_blocks(
+    legs: Structure | Iterable[Leg], blocks: Mapping[Any, ArrayLike]
+) -> SymmetricTensor:
+    """A tensor from copies of its blocks; those not given are zero.
+
+    A key is a pair of `FusionTree`, as from `to_blocks`. It may instead be
+    one sector of each leg's space, if only one block has those.
+
+    Examples
+    --------
+    >>> v = GradedSpace.new(U1, {0: 1, 1: 1})
+    >>> legs = [Leg(v, OUT), Leg(v, OUT), Leg(v, IN)]
+    >>> tenet.from_blocks(legs, {(0, 1, 1): [[[3]]]}).to_dense()[0, 1, 1]
+    np.float64(3.0)
+    """
+    structure = as_structure(legs)
+    places = block_positions(structure)
+    trees_of = block_finder(structure, places)
     given = [(trees_of(key), x) for key, x in items_of(blocks, "trees")]
     shapes = {trees: where.shape for trees, where in places.items()}
     where = np.concatenate([np.empty(0, int), *places.values()], axis=None)

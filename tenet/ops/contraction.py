@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 from tenet.arguments import as_axes, as_integer, as_pair
 from tenet.ops.arithmetic import inner
-from tenet.ops.composition import adjoint, compose
+from tenet.ops.composition import compose, dagger
 from tenet.ops.construct import identity
-from tenet.ops.moves import follow, twist
+from tenet.ops.moves import follow, repartition, twist
 from tenet.structure.layout import Structure, check_square, structure_of
 from tenet.structure.legs import IN, OUT, Leg, Side
 from tenet.structure.routes import ring_of, route_of
@@ -105,7 +105,7 @@ def join(
     b = follow(b, route_of(b.structure, *second))
     if free:
         return compose(a, b), free
-    return wrap(structure_of(a.provider, ()), inner(adjoint(a), b)[None]), free
+    return wrap(structure_of(a.provider, ()), inner(dagger(a), b)[None]), free
 
 
 def arranged(
@@ -228,6 +228,7 @@ def trace(t: SymmetricTensor, axes: Any = None) -> Any:
     check_tensor(t)
     if axes is None:
         check_square(t.structure, "trace")
+        t = repartition(t, t.structure.out_axes, t.structure.in_axes)
         return inner(identity(t.codomain, t.dtype), t) if t.ndim else t.data[0]
     first, second = (
         as_axes(x, t.ndim) for x in as_pair(axes, "(first, second)")

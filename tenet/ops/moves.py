@@ -14,7 +14,7 @@ from tenet.structure.routes import (
     Route,
     route_of,
 )
-from tenet.tensor import SymmetricTensor, check_tensor, derived, wrap
+from tenet.tensor import SymmetricTensor, check_tensor, derived
 
 Order: TypeAlias = tuple[tuple[int, ...], tuple[Side, ...]]
 
@@ -22,12 +22,8 @@ Order: TypeAlias = tuple[tuple[int, ...], tuple[Side, ...]]
 def follow(t: SymmetricTensor, route: Route) -> SymmetricTensor:
     structure, plan = route
     if plan is None:
-        return (
-            t if structure is t.structure else derived(structure, t.buffer, t)
-        )
-    data = backend_of(t.buffer).move(t.buffer, plan)
-    if plan.mixing.weights.dtype.kind == "c":
-        return wrap(structure, data)
+        return t if structure is t.structure else derived(structure, t.data, t)
+    data = backend_of(t.data).move(t.data, plan)
     return derived(structure, data, t)
 
 

@@ -19,7 +19,7 @@ from tenet.tensor import SymmetricTensor, check_tensor, derived
 
 
 def relabelled(t: SymmetricTensor, legs: Sequence[Leg]) -> SymmetricTensor:
-    return derived(structure_of(t.provider, tuple(legs)), t.buffer, t)
+    return derived(structure_of(t.provider, tuple(legs)), t.data, t)
 
 
 def replace_legs(

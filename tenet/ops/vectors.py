@@ -39,4 +39,4 @@ def from_vector(
     t = SymmetricTensor(
         legs.structure if isinstance(legs, SymmetricTensor) else legs, values
     )
-    return wrap(t.structure, weighted(t.structure, t.buffer, -0.5))
+    return wrap(t.structure, weighted(t.structure, t.data, -0.5))

@@ -33,7 +33,7 @@ def test_functions_of_a_square_map(dtype):
             linalg.sqrtm(t),
             linalg.logm(t / tenet.norm(t)),
             linalg.solve(t, t @ adjoint(t)),
-            linalg.cholesky(t + adjoint(t)),
+            linalg.cholesky(t + tenet.dagger(t)),
             *powers,
         )
         w = linalg.eigvalsh(t, check=False)

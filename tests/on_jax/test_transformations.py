@@ -81,7 +81,7 @@ def test_jit_of_any_map(split):
 @given(square_maps())
 def test_jit_of_square_maps(t):
     def f(t):
-        w, v = linalg.eigh(t + adjoint(t))
+        w, v = linalg.eigh(t + tenet.dagger(t))
         x, y = linalg.eig(t)
         return (
             w,

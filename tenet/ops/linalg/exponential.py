@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tenet.ops.arithmetic import as_scalar, keeps_real
+from tenet.ops.arithmetic import as_scalar
 from tenet.ops.linalg.lowering import Axes, check_finite, lower
 from tenet.structure.layout import check_square, in_map_order
 from tenet.tensor import SymmetricTensor, check_tensor, derived
@@ -42,5 +42,4 @@ def expm(
         result = backend.expm(alpha * data, structure.packing)
     if not backend.is_traced(result):
         check_finite(structure, result, "the exponential overflows")
-    sources = [t] if keeps_real(t, alpha) else []
-    return derived(in_map_order(structure), result, *sources)
+    return derived(in_map_order(structure), result, t)

@@ -35,17 +35,13 @@ def function_of(
     if axes is None and t._diagonal is not None:
         result = wrap_diagonal(structure, of_values(t._diagonal, exponent))
     elif not backend.is_traced(data):
-        data = data.real if t._real else data
         if exponent is None or exponent < 0:
             inv(wrap(structure, data))  # refuses a singular map
         result = wrap(structure, backend.power(data, packing, exponent))
     else:
         flat = backend.power(data, packing, exponent)
         if exponent is None or exponent < 0:
-            flat = flat + 0 * backend.frozen(inv(wrap(structure, data)).buffer)
-        if t._real:  # as for any real tensor, the result cannot turn complex
-            sizes = [abs(x).max(initial=0) for x in (flat.imag, flat)]
-            flat = backend.xp.where(sizes[0] <= 1e-4 * sizes[1], flat, np.nan)
+            flat = flat + 0 * backend.frozen(inv(wrap(structure, data)).data)
         result = derived(structure, flat, t)
     return checked(result, f"{name} has no finite value")
 

@@ -40,11 +40,11 @@ def gauged(factors: Factors, fix_phases: bool) -> Factors:
     if fix_phases is False or not as_flag(fix_phases, "fix_phases"):
         return factors
     left, middle, *right = factors
-    backend, packing = backend_of(left.buffer), left.structure.packing
-    (values,) = backend.blockwise(column_phases, (left.buffer,), (packing,))
+    backend, packing = backend_of(left.data), left.structure.packing
+    (values,) = backend.blockwise(column_phases, (left.data,), (packing,))
     phases, back = (
         wrap_diagonal(middle.structure, x) for x in (values, values.conj())
     )
     if backend.is_traced(values):  # the tangent need not commute with phases
-        middle = with_stored(middle, (phases @ middle @ back).buffer)
+        middle = with_stored(middle, (phases @ middle @ back).data)
     return cast("Factors", (left @ back, middle, *(phases @ x for x in right)))

@@ -42,7 +42,7 @@ def lower(t: SymmetricTensor, axes: Axes) -> tuple[Backend, Structure, Array]:
     """The backend, structure and finite data of `t` on a partition."""
     if type(t) is not SymmetricTensor:
         check_tensor(t)
-    data = t.buffer
+    data = t.data
     backend = backend_of(data)
     if not backend.is_traced(data):
         host = np.asarray(data)
@@ -55,7 +55,7 @@ def lower(t: SymmetricTensor, axes: Axes) -> tuple[Backend, Structure, Array]:
                 )
     if axes is not None:
         t = repartition(t, *as_pair(axes, "(left, right)"))
-        data = t.buffer
+        data = t.data
     return backend, t.structure, data
 
 

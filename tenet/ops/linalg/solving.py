@@ -55,7 +55,7 @@ def solve_block(backend: Backend, a: Array, b: Array = None) -> tuple[Array]:
 def checked(t: SymmetricTensor, problem: str) -> SymmetricTensor:
     """`t`, unless it is concrete and some block has failed."""
     if not backend_of(stored(t)).is_traced(stored(t)):
-        check_finite(t.structure, t.buffer, problem, LinAlgError)
+        check_finite(t.structure, t.data, problem, LinAlgError)
     return t
 
 
@@ -110,10 +110,10 @@ def solve(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
     check_invertible(structure)
     result = structure_of(a.provider, mirrored(structure).codomain + b.domain)
     dtype, backend = (
-        np.promote_types(data.dtype, b.buffer.dtype),
-        backend_of(data, b.buffer),
+        np.promote_types(data.dtype, b.data.dtype),
+        backend_of(data, b.data),
     )
-    flats = data.astype(dtype), b.buffer.astype(dtype)
+    flats = data.astype(dtype), b.data.astype(dtype)
     (flat,) = backend.blockwise(
         solve_block, flats, common_packings(structure, b.structure)
     )

@@ -27,6 +27,7 @@ from tenet.structure.layout import (
 from tenet.tensor import (
     SymmetricTensor,
     wrap_diagonal,
+    wrap_spectrum,
 )
 
 
@@ -47,7 +48,7 @@ def values_of(
         (values,) = backend.blockwise(
             values_block, (data,), (structure.packing,), hermitian
         )
-    return wrap_diagonal(frame_of(structure).middle, values, data)
+    return wrap_spectrum(frame_of(structure).middle, values, data)
 
 
 def svdvals(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:

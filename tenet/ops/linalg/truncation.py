@@ -27,7 +27,7 @@ from tenet.ops.linalg.selection import BondSelection, select
 from tenet.ops.linalg.singular import is_randomized
 from tenet.structure.layout import Structure
 from tenet.structure.spaces import space_on
-from tenet.tensor import SymmetricTensor, check_tensor, wrap, wrap_diagonal
+from tenet.tensor import SymmetricTensor, check_tensor, wrap, wrap_spectrum
 
 Seed: TypeAlias = int | np.random.Generator
 
@@ -37,7 +37,7 @@ def on_host(
 ) -> SymmetricTensor:
     """The tensor on NumPy, where shapes may depend on values."""
     check_tensor(t)
-    backend = backend_of(data := t.buffer)
+    backend = backend_of(data := t.data)
     if backend.is_traced(data):
         raise StructureChangingError(
             f"{name} chooses the bond from the tensor's values, so it cannot "
@@ -53,9 +53,7 @@ def like(t: SymmetricTensor, factors: Factors, fix_phases: bool) -> Factors:
     factors = gauged(factors, fix_phases)
     if (name := t.backend) == "numpy":
         return factors
-    first, middle, *rest = (x.to_backend(name) for x in factors)
-    middle = wrap_diagonal(middle.structure, middle.buffer, first.buffer)
-    return cast("Factors", (first, middle, *rest))
+    return cast("Factors", tuple(x.to_backend(name) for x in factors))
 
 
 def decide(
@@ -107,7 +105,7 @@ class Decided(NamedTuple):
         u, s, vh = finish_svd(blocks, ranks, data, structure.packing)
         return (
             wrap(left, u),
-            wrap_diagonal(middle, s * selection.scale),
+            wrap_spectrum(middle, s * selection.scale, data),
             wrap(right, vh),
         )
 
@@ -280,6 +278,6 @@ def eigh_truncated(
     w, v = finish_eigh(factors, ranks, structure.packing)
     pair = (
         wrap(frame.left, v),
-        wrap_diagonal(frame.middle, w * selection.scale),
+        wrap_spectrum(frame.middle, w * selection.scale, data),
     )
     return like(t, pair, fix_phases)[::-1]
