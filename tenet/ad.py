@@ -1,4 +1,4 @@
-# Exported from notebooks/7_jax/06_backend.py
+# Exported from notebooks/7_jax/11_backend.py
 """Gradients with respect to the inner product of tensors."""
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-# Exported from notebooks/7_jax/06_backend.py
+# Exported from notebooks/7_jax/11_backend.py
 """Registration of SymmetricTensor with JAX."""
 
 from __future__ import annotations
@@ -7,7 +7,9 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import export
 
+import tenet
 from tenet.dense.packing import Array
 from tenet.structure.layout import Structure
 from tenet.tensor import SymmetricTensor, wrap
@@ -30,4 +32,11 @@ def unflatten(structure: Structure, leaves: Any) -> SymmetricTensor:
 
 
 def register() -> None:
+    """Tell JAX how to take a tensor apart, and how to export its legs."""
     jax.tree_util.register_pytree_node(SymmetricTensor, flatten, unflatten)
+    export.register_pytree_node_serialization(
+        SymmetricTensor,
+        serialized_name="tenet.SymmetricTensor",
+        serialize_auxdata=tenet.storage.legs.to_bytes,
+        deserialize_auxdata=tenet.storage.legs.from_bytes,
+    )

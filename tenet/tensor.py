@@ -291,6 +291,7 @@ def enable_jax() -> None:
 
     ``t.to_backend("jax")`` does this too. No setting of JAX is changed.
     """
+    get_backend("jax")  # an import inside a trace would void JAX's cache
     importlib.import_module("tenet.pytree").register()
 
 

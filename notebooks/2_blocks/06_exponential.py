@@ -12,6 +12,8 @@ from __future__ import annotations
 
 import functools
 import math
+import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -306,13 +308,21 @@ plt.show()
 # go to SciPy's Schur methods.
 #
 # A density matrix often has eigenvalues like $-10^{-17}$. Taken at face value
-# they would make its square root complex, so within rounding of the *whole*
-# buffer we count them as zero.
+# they would make its square root complex, so within rounding we count them as
+# zero. For a positive power, rounding is judged by the *whole* buffer, since a
+# block may be nothing but noise. A value of $+10^{-17}$ from a factorization
+# is noise just as well. One that stands on the diagonal of a diagonal block is
+# exact, and we leave it alone.
 
 # %% tags=["export"] module="tenet.dense.powers"
-"""Principal powers and logarithms of NumPy matrices."""
+"""Principal powers and logarithms of NumPy matrices.
 
-from tenet.dense import drivers
+An exponent of None means the logarithm.
+"""
+
+from tenet.dense import drivers, singular
+
+NOISE = 8  # roundings of the norm, up to which a value may be a zero
 
 
 def on_the_cut(values: Any) -> Any:
@@ -320,58 +330,116 @@ def on_the_cut(values: Any) -> Any:
     return abs(values.imag) < -values.real * np.finfo(values.dtype).eps ** 0.5
 
 
-def of_values(
-    values: Matrix, exponent: float | None, size: Any = None
-) -> Matrix:
-    """A power, or for None the logarithm; rounding is relative to `size`."""
-    if values.dtype.kind == "c":
-        values = np.where(on_the_cut(values), values.real, values)
-    else:
-        size = vector_norm(values) if size is None else size
-        noise = 8 * np.finfo(values.dtype).eps * size
-        values = np.where(values < -noise, values, values.clip(0))
-        values = values + 0j if (values < 0).any() else values
+def of_values(values: Matrix, exponent: float | None, noise: Any) -> Matrix:
+    """The function of each value; negative ones within `noise` are zero."""
+    negative = on_the_cut(values)
+    values = np.where(negative, values.real, values)
+    values[negative & (abs(values) <= noise)] = 0
+    values = values + 0j if (values.real < 0).any() else values
     with np.errstate(all="ignore"):
         return np.log(values) if exponent is None else values**exponent
 
 
+def of_diagonals(
+    values: Matrix, sizes: Sequence[int], exponent: float | None
+) -> Matrix:
+    """`power`, for diagonal blocks of these sizes and with these values."""
+    scale = vector_norm(values)
+    if (exponent or 0) <= 0 and on_the_cut(values).any():
+        blocks = np.split(values, np.cumsum(sizes)[:-1])
+        scale = np.repeat(list(map(vector_norm, blocks)), sizes)
+    return of_values(
+        values, exponent, NOISE * np.finfo(values.dtype).eps * scale
+    )
+
+
+# %% [markdown]
+# Schur methods want an invertible matrix. A singular one may still have roots,
+# so we split its null space off first. With the null vectors at the front of
+# the basis,
+#
+# $$A = \begin{pmatrix}0&X\\0&C\end{pmatrix},\qquad
+# A^p = \begin{pmatrix}0&XC^{-1}C^p\\0&C^p\end{pmatrix}.$$
+#
+# If $XC^{-1}$ is infinite or enormous, $A$ has a Jordan block at zero, and no
+# roots.
+
+
+# %% tags=["export"]
+def of_invertible(a: Matrix, exponent: float | None, eps: float) -> Matrix:
+    """SciPy's function, with the eigenvalues moved clear of the branch cut."""
+    t, q = scipy.linalg.schur(a, "complex")
+    w, turn = t.diagonal().copy(), 1.0
+    negative = abs(w.imag) < -w.real * eps**0.5
+    if (exponent or 0) > 0:
+        noise = negative & (abs(w) <= NOISE * eps * np.linalg.norm(a))
+        t, negative = t - 2 * np.diag(w * noise), negative & ~noise
+    if negative.any():
+        turn = np.exp(2j * eps**0.5)
+    with warnings.catch_warnings(action="ignore"):  # of being near singular
+        if exponent is None:
+            f = scipy.linalg.logm(t / turn) + np.log(turn) * np.eye(len(a))
+        elif exponent == 0.5:
+            f = scipy.linalg.sqrtm(t / turn) * turn**0.5
+        else:
+            f = scipy.linalg.fractional_matrix_power(t / turn, exponent)
+            f = f * turn**exponent
+    result: Matrix = q @ f @ q.conj().T
+    return result if negative.any() or a.dtype.kind == "c" else result.real
+
+
+# %% tags=["export"]
 def by_schur(a: Matrix, exponent: float | None) -> Matrix:
-    size: Any = float(abs(a).max())
-    unit = a.astype(np.result_type(a, float)) / size
-    rank = np.linalg.matrix_rank(unit)
-    if rank < len(a) and np.linalg.matrix_rank(unit @ unit) < rank:
-        return a * np.nan  # a Jordan block at zero has no roots
-    if on_the_cut(np.linalg.eigvals(unit).astype(a.dtype.char.upper())).any():
-        turn = np.exp(2j * float(np.finfo(a.dtype).eps) ** 0.5)
-        unit, size = unit / turn, size * turn
-    result: Matrix
-    if exponent is None:
-        result = scipy.linalg.logm(unit) + np.log(size) * np.eye(len(a))
-    elif exponent == 0.5:
-        result = scipy.linalg.sqrtm(unit) * size**0.5
+    """The function of any one matrix; NaN if it has none."""
+    size, eps = float(abs(a).max()), float(np.finfo(a.dtype).eps)
+    unit, nulls = a.astype(np.result_type(a, float)) / size, 0
+    if (exponent or 0) > 0:
+        _, s, vh = singular.svd(unit)
+        nulls = np.count_nonzero(s <= NOISE * eps * np.linalg.norm(s))
+    if nulls:
+        kept, null = vh[:-nulls], vh[-nulls:]
+        image = unit @ kept.conj().T
+        try:
+            shear = np.linalg.solve((kept @ image).T, (null @ image).T).T
+        except np.linalg.LinAlgError:
+            return a * np.nan
+        if not abs(shear).max() <= 0.1 / eps**0.5:
+            return a * np.nan
+        inner = of_invertible(kept @ image, exponent, eps)
+        result = (kept.conj().T + null.conj().T @ shear) @ inner @ kept
     else:
-        result = scipy.linalg.fractional_matrix_power(unit, exponent)
+        result = of_invertible(unit, exponent, eps)
+    if exponent is None:
+        result = result + np.log(size) * np.eye(len(a))
+    else:
         result = result * np.power(size, exponent)
-    rounding = 100 * np.finfo(a.dtype).eps * abs(result).max()
-    if a.dtype.kind != "c" and abs(result.imag).max() <= rounding:
-        return result.real.astype(a.dtype)
-    return result.astype(np.promote_types(a.dtype, np.complex64))
+    return result.astype(
+        a.dtype.char.upper() if result.dtype == complex else a.dtype
+    )
 
 
+# %% [markdown]
+# Each block takes the simplest route that fits it.
+
+
+# %% tags=["export"]
 def power(flat: Matrix, packing: Packing, exponent: float | None) -> Matrix:
     """The function of every matrix in a buffer; not finite if it has none."""
-    size = vector_norm(flat)
+    whole, rounding = vector_norm(flat), NOISE * np.finfo(flat.dtype).eps
+    positive = (exponent or 0) > 0
 
     def one(a: Matrix) -> Any:
-        own, rounding = vector_norm(a.ravel()), 8 * np.finfo(a.dtype).eps
-        # Only for a positive power may a small block pass for noise.
-        scale = size if (exponent or 0) > 0 else own
-        skew = abs(a - a.conj().T).max(initial=0)
-        if skew > rounding * own and own > rounding * scale / 2:
+        own = vector_norm(a.ravel())
+        noise = rounding * (whole if positive else own)
+        if np.count_nonzero(a) == np.count_nonzero(a.diagonal()):
+            return np.diag(of_values(a.diagonal(), exponent, noise))
+        if abs(a - a.conj().T).max() > rounding * own and own > noise / 2:
             return by_schur(a, exponent)
         w, v = drivers.eigh(0.5 * a + 0.5 * a.conj().T)
+        if positive:
+            w[abs(w) <= rounding * own] = 0
         with np.errstate(all="ignore"):
-            return np.matmul(v * of_values(w, exponent, scale), v.conj().T)
+            return np.matmul(v * of_values(w, exponent, noise), v.conj().T)
 
     blocks = (packing.split(flat),)
     results = run_each(one, blocks, 30 * packing.work, packing.costs)

@@ -79,6 +79,14 @@ class Backend(Protocol):
         `s` holds the values, or under a JAX trace whole matrices.
         """
 
+    def basis_free_svd(
+        self, flat: Array, packing: Packing, rtol: float | None
+    ) -> Sequence[Array]:
+        """The whole `svd`, with derivatives that suit only one product.
+
+        That is the pseudo-inverse with this `rtol`, or the polar factors.
+        """
+
     def eigh(
         self, flat: Array, packing: Packing, ranks: Ranks | None
     ) -> Sequence[Array]:
@@ -95,6 +103,9 @@ class Backend(Protocol):
     def frozen(self, flat: Array) -> Array:
         """The same values, with no derivative."""
 
+    def beside(self, flat: Array, other: Array) -> Array:
+        """A NumPy buffer as this backend's, on the device of `other`."""
+
     def adjoint(self, flat: Array, packing: Packing) -> Array: ...
     def diagonal(self, values: Array, packing: Packing) -> Array: ...
     def dot(self, a: Array, b: Array) -> Array: ...
@@ -103,6 +114,15 @@ class Backend(Protocol):
     def move(self, flat: Array, plan: Plan) -> Array: ...
     def norm(self, flat: Array) -> Array: ...
     def qr(self, a: Array, complete: bool = False) -> tuple[Array, Array]: ...
+
+
+class TracingBackend(Backend, Protocol):
+    """What a backend needs besides, if it can hide its values."""
+
+    def funm(
+        self, flat: Array, hermitian: Array, packing: Packing, f: Any
+    ) -> Array:
+        """f of the spectrum of `flat` if diagonal, or else of `hermitian`."""
 
 
 BACKENDS: dict[str, Backend] = {}
@@ -268,6 +288,9 @@ class NumpyBackend:
     def is_traced(self, flat: Matrix) -> bool:
         return False
 
+    def beside(self, flat: Matrix, other: Matrix) -> Matrix:
+        return flat
+
     def blockwise(
         self,
         kernel: Kernel,
@@ -298,6 +321,11 @@ class NumpyBackend:
             return join_all(found, packing.size)
         work = SVD_COST * packing.work
         return factors_of(singular.svd, blocks, flat, job, work, packing.costs)
+
+    def basis_free_svd(
+        self, flat: Matrix, packing: Packing, rtol: float | None
+    ) -> list[Matrix]:
+        return self.svd(flat, packing, None)
 
     def eigh(
         self, flat: Matrix, packing: Packing, ranks: Ranks | None

@@ -9,7 +9,7 @@
 # to cost a scaling and not a matrix product. So a NumPy tensor may hold
 # only its diagonal, and build the full matrices if anyone asks. (The real
 # $S$ of a complex tensor also remembers where it came from, for a reason
-# that belongs to [JAX](../7_jax/06_backend.py).)
+# that belongs to [JAX](../7_jax/11_backend.py).)
 #
 # The class is also the index of the library: most of its methods are one
 # line that calls a function from a later chapter.
@@ -315,6 +315,7 @@ def enable_jax() -> None:
 
     ``t.to_backend("jax")`` does this too. No setting of JAX is changed.
     """
+    get_backend("jax")  # an import inside a trace would void JAX's cache
     importlib.import_module("tenet.pytree").register()
 
 

@@ -188,11 +188,13 @@ with np.testing.assert_raises_regex(ValueError, "degeneracy 4 .* only 1"):
 # %% [markdown]
 # ## The gauge
 #
-# A bond has a freedom of its own: $XY = (XD)(D^\dagger Y)$ for any diagonal
-# $D$ of phases. LAPACK's choice is arbitrary, and may jump when the input
-# barely moves. Usually nobody minds. A fixed-point iteration does, since it
-# compares each factor with the previous one. On request, we turn every column
-# so that its largest entry is positive.
+# A bond has a freedom of its own, its *gauge*: $XY = (XG)(G^{-1}Y)$ for any
+# invertible $G$. Asking for isometries and a diagonal or triangular factor
+# uses up most of it. For distinct, non-zero values, what remains is a diagonal
+# $G$ of phases. LAPACK's choice of these is arbitrary, and may jump when the
+# input barely moves. Usually nobody minds. A fixed-point iteration does, since
+# it compares each factor with the previous one. On request, we turn every
+# column so that its largest entry is positive.
 
 # %% tags=["export"] module="tenet.ops.linalg.gauge"
 """Fixing the phases on a bond."""
@@ -203,7 +205,7 @@ from tenet.tensor import with_stored, wrap_diagonal
 def phase_of(backend: Backend, x: Array) -> Array:
     """``x / abs(x)``, and 1 at zero."""
     x = backend.xp.where(x == 0, 1, x)
-    return x / abs(x)
+    return x / abs(x).astype(x.dtype)
 
 
 def column_phases(backend: Backend, a: Array) -> tuple[Array]:

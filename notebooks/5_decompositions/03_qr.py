@@ -50,7 +50,8 @@ def qr_block(
     q, r = backend.qr(a)
     if not positive:
         return q, r
-    phases = phase_of(backend, r.diagonal())
+    # The diagonal is real, so its signs have no derivative.
+    phases = phase_of(backend, backend.frozen(r.diagonal()))
     return q * phases, phases.conj()[:, None] * r
 
 
@@ -210,9 +211,10 @@ def null_frame(structure: Structure, left: bool) -> tuple[Frame, Packing]:
     if not any(excess):
         name, other = ("left", "right") if left else ("right", "left")
         raise ValueError(
-            f"the {name} null space is empty: the (rows, cols) of the sectors "
-            f"are {dict(zip(labels.sectors, packing.shapes))}; "
-            f"did you mean {other}_null?"
+            f"the shapes guarantee no {name} null space: the (rows, cols) of "
+            f"the sectors are {dict(zip(labels.sectors, packing.shapes))}. "
+            f"Did you mean {other}_null? The null vectors of a rank-deficient "
+            "block are those of the zero values in `svd`"
         )
     return around(structure, space_on(labels, excess), None), packing
 
@@ -264,7 +266,7 @@ n = left_null(a)
 assert norm(adjoint(n) @ a) < 1e-14
 assert allclose(q @ adjoint(q) + n @ adjoint(n), identity(a.codomain))
 assert n.legs[-1].space.degeneracy(2) == 2
-with np.testing.assert_raises_regex(ValueError, "did you mean left_null"):
+with np.testing.assert_raises_regex(ValueError, "Did you mean left_null"):
     right_null(a)
 
 # %% [markdown]

@@ -16,9 +16,21 @@ from __future__ import annotations
 
 from tenet.arguments import as_choice
 from tenet.ops.composition import adjoint
-from tenet.ops.linalg.lowering import Axes
-from tenet.ops.linalg.singular import svd
-from tenet.tensor import SymmetricTensor
+from tenet.ops.linalg.lowering import Axes, frame_of, lower
+from tenet.tensor import SymmetricTensor, wrap, wrap_spectrum
+
+
+def basis_free_svd(
+    t: SymmetricTensor, axes: Axes, rtol: float | None = None
+) -> tuple[SymmetricTensor, SymmetricTensor, SymmetricTensor]:
+    """`svd`, for the polar factors or, given `rtol`, for a pseudo-inverse.
+
+    Neither depends on the basis of the bond, so JAX need not follow it.
+    """
+    backend, structure, data = lower(t, axes)
+    left, middle, right, _ = frame_of(structure)
+    u, s, vh = backend.basis_free_svd(data, structure.packing, rtol)
+    return wrap(left, u), wrap_spectrum(middle, s, data), wrap(right, vh)
 
 
 def polar(
@@ -50,7 +62,7 @@ def polar(
     [array([-1.,  1.]), array([2., 3.])]
     """
     left = as_choice(side, "side", ("left", "right")) == "left"
-    u, s, vh = svd(t, axes)
+    u, s, vh = basis_free_svd(t, axes)
     return u @ vh, adjoint(vh) @ (s @ vh) if left else u @ s @ adjoint(u)
 
 
@@ -74,7 +86,8 @@ assert allclose(p_right @ same, t) and allclose(same, w)
 #
 # Of all isometries, $W$ is the closest to $T$. That makes it the right way to
 # repair one after a gradient step. QR also gives an isometry with the same
-# span, but it may land far away however small the step was.
+# span. With `positive=True` it lands only a little further away. With LAPACK's
+# signs it may flip whole columns, however small the step was.
 
 # %%
 from tenet.ops.linalg.triangular import qr
@@ -84,13 +97,16 @@ steps = np.geomspace(1e-6, 1, 13)
 stepped = [w + step * noise / norm(noise) for step in steps]
 by_polar = np.array([norm(polar(x)[0] - x) for x in stepped])
 by_qr = np.array([norm(qr(x)[0] - x) for x in stepped])
+by_positive = np.array([norm(qr(x, positive=True)[0] - x) for x in stepped])
 assert (by_polar <= steps).all() and (by_qr > 1).all()
+assert (by_polar < by_positive).all() and (by_positive < 1.5 * by_polar).all()
 
 # %% tags=["hide-input"]
 import matplotlib.pyplot as plt
 
 fig, ax = plt.subplots(figsize=(6, 2.8), layout="constrained")
-ax.loglog(steps, by_qr, ".-", label="Q of the QR")
+ax.loglog(steps, by_qr, ".-", label="Q with LAPACK's signs")
+ax.loglog(steps, by_positive, ".-", label="Q with positive=True")
 ax.loglog(steps, by_polar, ".-", label="W of the polar decomposition")
 ax.set(xlabel="size of the step", ylabel="size of the repair")
 ax.legend()

@@ -88,7 +88,8 @@ def eigh(
     Returns
     -------
     W : SymmetricTensor
-        Real and diagonal; without `bond`, ascending in each sector.
+        Real and diagonal; without `bond`, ascending in each sector. Under a
+        JAX trace it has the type of `t`, with no imaginary part.
     V : SymmetricTensor
         The left legs, then the bond (``IN``).
 

@@ -5,8 +5,9 @@
 # a map act block by block, so its exponential does too, and the
 # [dense kernel](../2_blocks/06_exponential.py) does the work.
 #
-# One could diagonalise and exponentiate the eigenvalues. But that is right
-# only for normal maps, while the series is right for all, and faster.
+# One could diagonalise and exponentiate the eigenvalues. That is right for any
+# map that can be diagonalised, but it loses digits when the eigenvectors are
+# nearly parallel. The series is right for all maps, and faster.
 
 # %% tags=["export", "hide-input"] module="tenet.ops.linalg.exponential"
 """The exponential of a square map."""
@@ -14,10 +15,12 @@
 from __future__ import annotations
 
 import cmath
+import operator
 from typing import Any
 
 import numpy as np
 
+from tenet.dense.packing import promoted
 from tenet.ops.arithmetic import as_scalar
 from tenet.ops.linalg.lowering import Axes, check_finite, lower
 from tenet.structure.layout import check_square, in_map_order
@@ -50,7 +53,9 @@ def expm(
     backend, structure, data = lower(t, axes)
     check_square(structure, "expm")
     with np.errstate(over="ignore", invalid="ignore"):
-        result = backend.expm(alpha * data, structure.packing)
+        result = backend.expm(
+            operator.mul(*promoted(data, alpha)), structure.packing
+        )
     if not backend.is_traced(result):
         check_finite(structure, result, "the exponential overflows")
     return derived(in_map_order(structure), result, t)

@@ -21,20 +21,22 @@ from __future__ import annotations
 
 import math
 import numbers
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
 from tenet.arguments import as_tolerance
 from tenet.dense import drivers
-from tenet.dense.backend import Backend, backend_of
+from tenet.dense.backend import Backend, TracingBackend, backend_of
+from tenet.dense.magnitude import vector_norm
 from tenet.dense.packing import Array
-from tenet.dense.powers import of_values
+from tenet.dense.powers import of_diagonals
 from tenet.ops.composition import adjoint, common_packings, mirrored
-from tenet.ops.linalg.hermitian import lower_hermitian
+from tenet.ops.linalg.hermitian import ROUNDING, eigh, lower_hermitian
 from tenet.ops.linalg.lowering import Axes, check_finite, frame_of, lower
-from tenet.ops.linalg.singular import svd
+from tenet.ops.linalg.polar_form import basis_free_svd
 from tenet.structure.layout import (
     Structure,
     check_square,
@@ -43,8 +45,10 @@ from tenet.structure.layout import (
 )
 from tenet.tensor import (
     SymmetricTensor,
+    as_array,
     check_tensor,
     derived,
+    descending_from,
     stored,
     wrap,
     wrap_diagonal,
@@ -116,7 +120,8 @@ def inv(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
     result = in_map_order(mirrored(structure))
     if axes is None and t._diagonal is not None:
         with np.errstate(all="ignore"):
-            return checked(wrap_diagonal(result, 1 / t._diagonal), SINGULAR)
+            inverse = wrap_diagonal(result, 1 / t._diagonal)
+        return checked(descending_from(inverse, t), SINGULAR)
     (flat,) = backend.blockwise(solve_block, (data,), (structure.packing,))
     return checked(derived(result, flat, t), SINGULAR)
 
@@ -173,6 +178,7 @@ from tenet import (
     GradedSpace,
     Leg,
     allclose,
+    dagger,
     from_matrices,
     identity,
     norm,
@@ -214,21 +220,20 @@ assert inv(blocks(np.diag([1, 1e-30]))).data[-1] > 9e29
 def function_of(
     t: SymmetricTensor, axes: Axes, exponent: float | None, name: str
 ) -> SymmetricTensor:
+    """A fractional power of a square map, or for None its logarithm."""
     backend, structure, data = lower(t, axes)
     check_square(structure, name)
     structure, packing = in_map_order(structure), structure.packing
     if axes is None and t._diagonal is not None:
-        result = wrap_diagonal(structure, of_values(t._diagonal, exponent))
-    elif not backend.is_traced(data):
-        if exponent is None or exponent < 0:
-            inv(wrap(structure, data))  # refuses a singular map
-        result = wrap(structure, backend.power(data, packing, exponent))
+        values = of_diagonals(t._diagonal, structure.rows.totals, exponent)
+        result = wrap_diagonal(structure, values)
     else:
-        flat = backend.power(data, packing, exponent)
         if exponent is None or exponent < 0:
-            flat = flat + 0 * backend.frozen(inv(wrap(structure, data)).data)
-        result = derived(structure, flat, t)
-    return checked(result, f"{name} has no finite value")
+            # This refuses a singular map, or under a trace makes it NaN.
+            inverse = inv(wrap(structure, backend.frozen(data))).data
+            data = data * (1 + 0 * inverse)
+        result = wrap(structure, backend.power(data, packing, exponent))
+    return checked(descending_from(result, t), f"{name} has no finite value")
 
 
 def sqrtm(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
@@ -255,7 +260,7 @@ def matrix_power(
 
     A real map with negative eigenvalues has complex fractional powers. Under
     a JAX trace the type cannot change, so the result is NaN unless `t` is
-    complex; it is also NaN for a map that can hardly be diagonalised.
+    complex.
 
     Raises
     ------
@@ -273,9 +278,9 @@ def matrix_power(
     base = t if axes is None else wrap(structure, data)
     base = inv(base) if whole < 0 else base
     ones = np.ones(sum(structure.rows.totals), base.dtype)
-    result = wrap_diagonal(in_map_order(structure), ones).to_backend(
-        backend.name
-    )
+    result = wrap_diagonal(in_map_order(structure), ones)
+    if backend.name != "numpy":
+        result = wrap(result.structure, backend.beside(result.data, data))
     with np.errstate(all="ignore"):
         for bit in f"{abs(whole):b}":
             result = result @ result @ base if bit == "1" else result @ result
@@ -288,6 +293,7 @@ def matrix_power(
 
 # %%
 from tenet.ops.contraction import trace
+from tenet.ops.linalg.singular import svd
 
 u, s, vh = svd(b / norm(b))
 root = sqrtm(s)
@@ -297,6 +303,125 @@ rho = u @ s @ s @ adjoint(u)
 weights = s.to_dense().diagonal() ** 2
 assert np.isclose(-trace(rho @ logm(rho)), -weights @ np.log(weights))
 assert allclose(matrix_power(matrix_power(a, 1 / 3), 3), a)
+
+# %% [markdown]
+# ## Any function of the spectrum
+#
+# For a Hermitian map, $f(A) = Vf(W)V^\dagger$ makes sense for any $f$, and for
+# a diagonal one even $V$ is not needed. That is easily written by hand. The
+# reason to have it in the library is its [derivative](../7_jax/10_funm.py),
+# which a hand-made version gets wrong wherever two values are equal.
+
+# %% tags=["export"] module="tenet.ops.linalg.spectral_function"
+"""A user's function of a spectrum."""
+
+
+def apply(f: Callable[[Array], Any], values: Array) -> Array:
+    """``f(values)``, as a like array of a type that tensors can hold."""
+    found = as_array(f(values))
+    if found.shape != values.shape:
+        raise ValueError(
+            f"f must return one number for each value, but it took the shape "
+            f"{values.shape} to {found.shape}"
+        )
+    precision = values.dtype.char
+    complex_ = found.dtype.kind == "c"
+    return found.astype(precision.upper() if complex_ else precision.lower())
+
+
+def traced_funm(
+    backend: Backend, structure: Structure, data: Array, f: Any
+) -> Array:
+    """The buffer of `funm` where values are hidden; NaN for a wrong map."""
+    frozen = backend.frozen(data)
+    mirror = backend.adjoint(frozen, structure.packing)
+    limit = 2 * ROUNDING[data.dtype.char.lower()] * backend.norm(frozen)
+    hermitian = backend.xp.where(
+        backend.norm(frozen - mirror) <= limit, (frozen + mirror) / 2, np.nan
+    )
+    return cast("TracingBackend", backend).funm(
+        data, hermitian, structure.packing, lambda w: apply(f, w)
+    )
+
+
+def diagonal_of(t: SymmetricTensor) -> Array | None:
+    """The values of a concrete map, real if possible; None unless diagonal."""
+    values = t._diagonal
+    if values is None:
+        data = np.asarray(t.data)
+        values = data[t.structure.packing.diagonal]
+        if np.count_nonzero(values) < np.count_nonzero(data):
+            return None
+    limit = ROUNDING[values.dtype.char.lower()] * vector_norm(values)
+    is_real = vector_norm(values.imag.copy()) <= limit
+    return (values.real if is_real else values).copy()
+
+
+# %% [markdown]
+# Concrete values need no such care, and take the plain way.
+
+
+# %% tags=["export"]
+def funm(
+    t: SymmetricTensor, f: Callable[[Array], Any], axes: Axes = None
+) -> SymmetricTensor:
+    """``V @ f(W) @ adjoint(V)`` for a Hermitian or diagonal map.
+
+    `f` takes an array of eigenvalues, and treats each on its own. They are
+    real, unless a diagonal map has complex ones. Under JAX, write `f` with
+    ``jax.numpy``; the first and second derivatives are then exact at
+    degeneracy too, also in whatever `f` closes over.
+
+    Raises
+    ------
+    ValueError
+        If the map is neither Hermitian nor diagonal, or if `f` is not finite
+        on its spectrum. Under a JAX trace, NaN.
+
+    Examples
+    --------
+    >>> v = GradedSpace.new(U1, {0: 2})
+    >>> h = tenet.from_dense([[0, 2], [2, 0]], [Leg(v, OUT), Leg(v, IN)])
+    >>> tenet.linalg.funm(h, np.sign).to_dense().round(12) + 0
+    array([[0., 1.],
+           [1., 0.]])
+    """
+    if not callable(f):
+        raise TypeError(f"f must be a function of an array, not {f!r}")
+    backend, structure, data = lower(t, axes)
+    check_square(structure, "funm")
+    square, vectors = in_map_order(structure), None
+    if not data.size:
+        return wrap(square, data)
+    if backend.is_traced(data):
+        return wrap(square, traced_funm(backend, square, data, f))
+    values = diagonal_of(t if axes is None else wrap(square, data))
+    if values is None:
+        _, _, hermitian = lower_hermitian(
+            wrap(square, data), None, True, "funm"
+        )
+        w, vectors = eigh(wrap(square, hermitian), check=False)
+        values = diagonal_of(w)
+    found = apply(f, backend.beside(values, data))
+    if not backend_of(found).is_traced(found):
+        found = backend.beside(np.asarray(found), data)
+    middle = frame_of(square).middle if vectors is not None else square
+    result = checked(wrap_diagonal(middle, found), "f is NaN or Inf")
+    if vectors is not None:
+        return vectors @ result @ adjoint(vectors)
+    result = result.astype(np.promote_types(result.dtype, data.dtype))
+    return descending_from(result, t)
+
+
+# %% [markdown]
+# A typical use is the inverse that a simulation can afford: $1/s$ for large
+# values, and gently zero for those below $10^{-6}$.
+
+# %%
+steep = blocks(np.diag([1, 1e-3, 1e-9]))
+softened = funm(steep, lambda s: s / (s * s + 1e-12))
+print(softened.to_dense().diagonal())
+assert allclose(funm(rho, np.sqrt), sqrtm(rho))
 
 # %% [markdown]
 # ## Rank, and the pseudo-inverse
@@ -343,21 +468,22 @@ def eigvalsh(
     )
 
 
-def above_cutoff(
-    s: SymmetricTensor, structure: Structure, rtol: float | None
-) -> tuple[Array, Array]:
+def as_rtol(rtol: float | None, structure: Structure, data: Array) -> float:
+    """A user's relative cutoff, or the default for this map."""
+    if rtol is not None:
+        return as_tolerance(rtol, "rtol")
+    size = max(structure.rows.space.dim, structure.cols.space.dim)
+    return float(size * np.finfo(data.dtype).eps)
+
+
+def above_cutoff(s: SymmetricTensor, rtol: float) -> tuple[Array, Array]:
     """The values of a diagonal tensor, and which of them count as non-zero."""
-    if rtol is None:
-        rtol = (
-            max(structure.rows.space.dim, structure.cols.space.dim)
-            * np.finfo(s.dtype).eps
-        )
     values = (
-        s.data[s.structure.packing.diagonal]
+        s.data[s.structure.packing.diagonal].real
         if s._diagonal is None
         else s._diagonal
     )
-    return values, values > as_tolerance(rtol, "rtol") * values.max(initial=0)
+    return values, values > rtol * values.max(initial=0)
 
 
 def rank(
@@ -366,12 +492,16 @@ def rank(
     """The dense rank: the qdims of the values above `rtol` of the largest.
 
     By default `rtol` is the machine epsilon times the larger dense dimension.
+    Under a JAX trace the result is a float, so that it can be NaN.
     """
     backend, structure, data = lower(t, axes)
-    s = values_of(backend, structure, data, False)
-    _, large = above_cutoff(s, structure, rtol)
+    s = values_of(backend, structure, backend.frozen(data), False)
+    values, large = above_cutoff(s, as_rtol(rtol, structure, data))
     qdims = structure.labels.qdims.repeat(s.legs[0].space.degeneracies)
-    return (large * qdims).sum() if qdims.size else 0
+    if backend.is_traced(values):
+        qdims = qdims.astype(values.dtype)
+        return (backend.xp.where(large, qdims, 0) + 0 * values).sum()
+    return backend.xp.where(large, qdims, 0).sum() if qdims.size else 0
 
 
 def cond(t: SymmetricTensor, axes: Axes = None) -> Any:
@@ -384,7 +514,7 @@ def cond(t: SymmetricTensor, axes: Axes = None) -> Any:
         structure.cols.space,
     ):
         return math.inf  # the dense map has zeros that no block accounts for
-    values, _ = above_cutoff(s, structure, 0)
+    values, _ = above_cutoff(s, 0)
     with np.errstate(all="ignore"):
         return backend.xp.where(
             values.min() == 0, np.inf, values.max() / values.min()
@@ -394,9 +524,11 @@ def cond(t: SymmetricTensor, axes: Axes = None) -> Any:
 def pseudo_inverse_factors(
     t: SymmetricTensor, axes: Axes, rtol: float | None
 ) -> tuple[SymmetricTensor, SymmetricTensor]:
-    u, s, vh = svd(t, axes)
-    legs = u.codomain + vh.domain
-    values, large = above_cutoff(s, structure_of(t.provider, legs), rtol)
+    """Two maps whose product is the pseudo-inverse."""
+    _, structure, data = lower(t, axes)
+    rtol = as_rtol(rtol, structure, data)
+    u, s, vh = basis_free_svd(wrap(structure, data), None, rtol)
+    values, large = above_cutoff(s, rtol)
     keep, fill = (
         wrap_diagonal(s.structure, x.astype(s.dtype)) for x in (large, ~large)
     )
@@ -442,7 +574,8 @@ noisy = blocks(rank_two, [[1e-20]])
 assert rank(noisy) == 2 and cond(noisy) > 1e16
 assert np.allclose(pinv(noisy).to_dense(), scipy.linalg.pinv(noisy.to_dense()))
 
-tall, target = adjoint(b), SymmetricTensor.random(adjoint(b).legs, seed=2)
+tall = dagger(b)
+target = SymmetricTensor.random(tall.legs, seed=2)
 residual = tall @ lstsq(tall, target) - target
 assert norm(b @ residual) < 1e-12  # what is left is orthogonal to the columns
 

@@ -26,10 +26,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -307,6 +308,25 @@ def times(a: Array, b: Array) -> Array:
 def dagger(a: Array) -> Array:
     a = lax.transpose(a, (0, 2, 1))
     return lax.conj(a) if a.dtype.kind == "c" else a
+
+
+# %% [markdown]
+# JAX has global settings that change what a line means. A user may forbid
+# mixing types or ranks, and a GPU by default multiplies with a third of the
+# digits. Those choices are for the user's own code, so every kernel of ours is
+# traced under fixed ones.
+
+
+# %% tags=["export"]
+@contextlib.contextmanager
+def own_settings() -> Iterator[None]:
+    """NumPy's promotion rules, and products at full precision."""
+    with (
+        jax.numpy_dtype_promotion("standard"),
+        jax.numpy_rank_promotion("allow"),
+        jax.default_matmul_precision("highest"),
+    ):
+        yield
 
 
 # %% [markdown]

@@ -1,253 +1,444 @@
 # %% [markdown]
-# # The derivative of an SVD
+# # The derivative of an eigendecomposition
 #
 # Optimising a tensor network by gradient descent means differentiating through
-# its SVDs. The textbook rule divides by differences of singular values, and
-# physical spectra are full of equal ones. The usual patch makes the result
-# finite. This chapter makes it *right*.
+# its decompositions. The textbook rule divides by differences of eigenvalues,
+# and the spectra of real runs are full of tiny differences: values repeat, and
+# they decay until they are lost in rounding. This chapter finds a rule that is
+# right on all of them. The [next](03_svd_rules.py) carries it over to the SVD.
 #
 # ## First-order perturbation theory
 #
-# Differentiate $A = USV^\dagger$. Since $U$ and $V$ stay unitary, they can
-# only rotate: $dU = U\Omega_U$ and $dV = V\Omega_V$, with anti-Hermitian
-# $\Omega$. In the basis of the singular vectors,
+# Let $A = VWV^\dagger$ be Hermitian, and change it by a small $dA$, called a
+# *tangent*. Since $V$ stays unitary it can only turn: $dV = VX$, with an
+# anti-Hermitian $X$. By the product rule, in the basis of the eigenvectors,
 #
-# $$P \equiv U^\dagger\, dA\, V = \Omega_U S + dS - S\,\Omega_V .$$
+# $$P \equiv V^\dagger\, dA\, V = XW - WX + dW .$$
 #
-# Write $\Omega_U = X + Y$ and $\Omega_V = X - Y$, so that $X$ turns the two
-# bases together and $Y$ turns them against each other. The Hermitian part $H$
-# and anti-Hermitian part $K$ of $P$ then separate:
+# Entry $(i, j)$ of this equation has two unknowns, $X_{ij}$ and $dW_{ij}$.
+# With the *gap* $g_{ij} = w_j - w_i$ it reads $P_{ij} = g_{ij}X_{ij} +
+# dW_{ij}$, and for each pair of values we may choose between two solutions:
 #
-# $$H = XS - SX + dS,\qquad K = YS + SY .$$
+# | | $X_{ij}$ | $dW_{ij}$ |
+# |---|---|---|
+# | **turn** the two vectors | $P_{ij}/g_{ij}$ | $0$ |
+# | **skip** the turn | $0$ | $P_{ij}$ |
 #
-# If $dS$ is to be diagonal, we must take
+# The textbook always turns, so that $W$ stays diagonal. At a zero gap that is
+# an infinite rotation, and not by mistake: a tiny perturbation really does
+# pick a new basis in a degenerate subspace. Skipping is just as exact. It is
+# the derivative of a decomposition whose $W$ may leave the diagonal.
 #
-# $$X_{ij} = \frac{H_{ij}}{\sigma_j - \sigma_i},\qquad
-# Y_{ij} = \frac{K_{ij}}{\sigma_i + \sigma_j}.$$
+# ## Who can tell the difference?
 #
-# ## Who asked for a diagonal?
+# The quantity that we differentiate is the *objective*. Call it
+# *basis-independent* if it stays the same under $V\to VG$ and
+# $W\to G^\dagger WG$, for any unitary $G$. Everything physical is like that,
+# since $G$ only renames the states on a bond. Such an objective cannot tell
+# the two solutions apart, and skipping is then the better one: turning makes
+# huge terms that must cancel, and leaves their rounding behind.
 #
-# When $\sigma_i = \sigma_j$, the first formula calls for an infinite rotation.
-# It is not wrong: a tiny perturbation really does pick a new basis in a
-# degenerate subspace. But nothing physical depends on that basis. The infinity
-# is there to be multiplied by a zero, and what survives is $H_{ij}$.
-# *Broadening* replaces $1/x$ by $x/(x^2+\epsilon)$. That gives $0\cdot 0$, and
-# so drops $H_{ij}$ from the gradient.
+# A program that reads the diagonal out of $W$ and rebuilds a product *by
+# hand* never sees $dW_{ij}$. For that one we must turn.
 #
-# The equation has a better solution. Rotate nothing, and let $S$ leave the
-# diagonal:
+# ## Reverse mode can ask
 #
-# $$X_{ij} = 0,\qquad dS_{ij} = H_{ij}\qquad(\sigma_i\approx\sigma_j).$$
+# *Forward mode* pushes a tangent through the program, and learns only later
+# what it is used for. *Reverse mode* runs backwards from the objective $L$. It
+# arrives here knowing the *cotangents* $\bar V = \partial L/\partial V$ and
+# $\bar W = \partial L/\partial W$, and must find $\bar A$. For real matrices,
+# put $dV = VX$ and $dW = P - g\circ X$ into the chain rule, where $\circ$
+# multiplies entry by entry:
 #
-# This solves the same equation *exactly*, whatever the gap. It is the true
-# derivative of a decomposition in which $S$ is block diagonal, and any
-# quantity that does not care about the basis on the bond cannot tell the two
-# apart. So the tolerance that decides "$\approx$" introduces no error. It only
-# has to keep $1/\text{gap}$ from amplifying rounding, and the square root of
-# the machine epsilon does that.
+# $$dL = \langle\bar V, dV\rangle + \langle\bar W, dW\rangle
+# = \langle\bar W, P\rangle + \langle D, X\rangle,\qquad
+# D = \tfrac12(V^T\bar V - \bar V^TV) - g\circ\bar W .$$
 #
-# One pair must never be treated so: a kept value and a discarded one. Their
-# rotation changes the kept subspace, which is physical. Only if they differ by
-# mere rounding, the `floor` below, is there no derivative left to protect.
+# We call $D$ the *defect*. $D_{ij}$ is the rate at which $L$ changes when the
+# basis turns in the plane of $i$ and $j$, so it vanishes for a
+# basis-independent objective. With $X = P/g$ the gradient is
 #
-# The rules act on [stacks](01_stacks.py), so a sheet may hold several blocks.
-# Values of different blocks never mix, and each block has its own floor.
+# $$\bar A = V\,(\bar W + D/g)\,V^T,$$
+#
+# and skipping a pair just leaves out its $D_{ij}/g_{ij}$. So reverse mode need
+# not guess. **Skip a pair if its defect is mere rounding.** Here is that rule,
+# with the older way as an option: skip whenever the gap is below some `width`.
+
+# %%
+import numpy as np
+import scipy.linalg
+
+EPS = np.finfo(float).eps
+
+
+def gradient(
+    w: np.ndarray, v: np.ndarray, cotangents: tuple, width: float | None
+) -> np.ndarray:
+    w_bar, v_bar = cotangents
+    gaps = w[None, :] - w[:, None]
+    defect = (v.T @ v_bar - v_bar.T @ v) / 2 - gaps * w_bar
+    if width is None:
+        sizes = np.linalg.norm(v_bar, axis=0)
+        skip = abs(defect) <= 16 * EPS * (sizes[:, None] + sizes[None, :])
+    else:
+        skip = abs(gaps) <= width * abs(w).max()
+    turns = defect / np.where(skip | (gaps == 0), np.inf, gaps)
+    return v @ (w_bar + turns) @ v.T
+
+
+# %% [markdown]
+# We try it on two objectives whose gradients are known. The first is
+# $\langle B, Ve^WV^T\rangle$ with the exponential of the whole matrix $W$;
+# SciPy can differentiate $e^A$ without any eigenvectors. The second is
+# $\langle B, V\operatorname{diag}(w)V^T\rangle$ by hand, whose gradient is
+# simply $B$.
+
+# %%
+rng = np.random.default_rng(0)
+basis = np.linalg.qr(rng.normal(size=(48, 48)))[0]
+b = rng.normal(size=(48, 48))
+b = b + b.T
+
+
+def errors(values: np.ndarray, width: float | None) -> list[float]:
+    a = basis * values @ basis.T
+    w, v = np.linalg.eigh(a)
+    inside = v.T @ b @ v
+    whole = scipy.linalg.expm_frechet(np.diag(w), inside)[1]
+    objectives = [
+        ((whole, 2 * b @ v * np.exp(w)), scipy.linalg.expm_frechet(a, b)[1]),
+        ((np.diag(inside.diagonal()), 2 * b @ v * w), b),
+    ]
+    return [
+        np.linalg.norm(gradient(w, v, cotangents, width) - truth)
+        / np.linalg.norm(truth)
+        for cotangents, truth in objectives
+    ]
+
+
+levels = np.linspace(0.2, 1, 24)
+spectra = {
+    "1 down to 1e-16": np.geomspace(1, 1e-16, 48),
+    "pairs 1e-9 apart": np.append(levels, levels + 1e-9),
+    "exact pairs": np.append(levels, levels),
+}
+rules = "width 1e-15", "width 1e-8", "defect"
+print("whole / by hand   " + "".join(f"{rule:>17}" for rule in rules))
+for name, values in spectra.items():
+    cells = [errors(values, width) for width in (1e-15, 1e-8, None)]
+    print(f"{name:18}" + "".join(f"{x:9.0e} /{y:6.0e}" for x, y in cells))
+
+assert all(errors(values, None)[0] < 1e-13 for values in spectra.values())
+assert errors(spectra["1 down to 1e-16"], None)[1] < 1e-13
+assert errors(spectra["1 down to 1e-16"], 1e-15)[0] > 1e-3
+assert errors(spectra["1 down to 1e-16"], 1e-8)[1] > 0.1
+
+# %% [markdown]
+# No width is right. A narrow one divides rounding by tiny gaps, and a wide one
+# spoils the product by hand. The defect serves both. Only the last cell is
+# beyond any rule: single vectors of a degenerate pair have no derivative. To
+# apply a function to the values there, use `linalg.funm`.
+#
+# Forward mode has no defect to look at, so it takes the wide groups. The
+# square root of the machine epsilon $\varepsilon$ keeps half of the digits.
+#
+# ## The library's version
+#
+# Every rule of this part has the same three linear steps. *Project* the
+# tangent on the factors' basis, *solve* for the turns, and *move* the factors.
+# Reverse mode is those steps transposed and taken in the opposite order, and
+# JAX can transpose them for us. The defects turn up on the way: they are the
+# cotangents of the turns.
 
 # %% tags=["export", "hide-input"] module="tenet.dense.jax_rules"
-"""Exact derivatives of the SVD and of eigh, degenerate or not.
+"""What the derivatives of all factorizations share, and that of eigh.
 
-Everything acts on zero-padded stacks. `s` is a stack of matrices whose
-values are diagonal, though their tangents need not be.
+Everything acts on zero-padded stacks. A middle factor is a stack of
+matrices whose values are diagonal, though their tangents need not be.
 """
 
-from __future__ import annotations
-
-from collections.abc import Callable
-from typing import NamedTuple
+import abc
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from numpy.typing import DTypeLike
 
 from tenet.dense.jax_stacks import dagger, times
 from tenet.dense.packing import Array, Matrix
 
+# %% tags=["export"]
+Arrays: TypeAlias = Sequence[Array]
+
+
+class Rule(abc.ABC):
+    """The derivative of a factorization at one point, in both modes."""
+
+    @abc.abstractmethod
+    def project(self, da: Array) -> tuple[Array, Arrays]:
+        """P, and the right side of the equation for each kind of turn."""
+
+    @abc.abstractmethod
+    def solve(self, targets: Arrays, skips: Arrays) -> Arrays:
+        """The turns, which are zero where they are skipped."""
+
+    @abc.abstractmethod
+    def move(self, p: Array, turns: Arrays) -> Arrays:
+        """The tangents of the factors."""
+
+    @abc.abstractmethod
+    def skip_forward(self, nested: bool) -> Arrays:
+        """The turns to skip; `nested` if a second derivative follows."""
+
+    @abc.abstractmethod
+    def skip_reverse(self, cotangents: Arrays, defects: Arrays) -> Arrays:
+        """The turns that the objective does not need."""
+
+    def forward(self, da: Array, nested: bool = False) -> Arrays:
+        """The tangents of the factors, from that of the matrix."""
+        p, targets = self.project(da)
+        return self.move(p, self.solve(targets, self.skip_forward(nested)))
+
+    def reverse(self, cotangents: Arrays, da: Array) -> Array:
+        """The cotangent of the matrix; `da` gives only its shape and type."""
+        p, targets = jax.eval_shape(self.project, da)
+        move_back = jax.linear_transpose(self.move, p, targets)
+        p_bar, defects = move_back(list(cotangents))
+        skips = self.skip_reverse(*lax.stop_gradient((cotangents, defects)))
+        solve_back = jax.linear_transpose(
+            lambda targets: self.solve(targets, skips), targets
+        )
+        project_back = jax.linear_transpose(self.project, da)
+        return project_back((p_bar, *solve_back(defects)))[0]
+
+
+# %% [markdown]
+# Dividing by the gaps solves $XW - WX = P$ only while $W$ is diagonal. For a
+# *second* derivative JAX differentiates the rule itself, and there $W$ does
+# move off the diagonal. So we hand JAX the equation along with its solution. A
+# first derivative never evaluates the equation; a second one differentiates
+# it, and comes out right as well.
+
+
+# %% tags=["export"]
+def solution_of(
+    equations: Callable[[Arrays], Arrays],
+    solve: Callable[[Arrays], Arrays],
+    targets: Arrays,
+) -> Arrays:
+    """``solve(targets)``, differentiated as a root of the `equations`."""
+    found: Arrays = lax.custom_linear_solve(
+        equations,
+        list(targets),
+        solve=lambda _, b: solve(b),
+        transpose_solve=lambda _, b: jax.linear_transpose(solve, b)(b)[0],
+    )
+    return found
+
+
+def by_division(
+    equations: Callable[[Arrays], Arrays],
+    targets: Arrays,
+    divisors: Arrays,
+    skips: Arrays,
+) -> Arrays:
+    """Solve equations that, at this point, multiply by the `divisors`."""
+    inverses = [
+        jnp.where(skip, 0, 1 / jnp.where(skip, 1, divisor))
+        for divisor, skip in zip(divisors, skips)
+    ]
+    return solution_of(
+        lambda turns: list(map(jnp.where, skips, turns, equations(turns))),
+        lambda sides: list(map(jnp.multiply, inverses, sides)),
+        targets,
+    )
+
+
+def anti_hermitian(a: Array) -> Array:
+    """The anti-Hermitian part of each matrix."""
+    return 0.5 * (a - dagger(a))
+
+
+def column_norms(a: Array) -> Array:
+    """The length of each column, as a row, without overflow."""
+    sizes = abs(a)
+    largest = sizes.max(1, keepdims=True)
+    shares = sizes / jnp.where(largest > 0, largest, 1)
+    return largest * jnp.sqrt((shares * shares).sum(1, keepdims=True))
+
+
+# %% [markdown]
+# ### Which pairs to skip
+#
+# The rules act on [stacks](01_stacks.py), so a sheet may hold several blocks.
+# Values of different blocks never mix, and each block is judged by its own
+# largest value, its `scale`.
+#
+# One pair must always turn: a kept value and a discarded one. Their rotation
+# changes the kept subspace, which is physical. Only if they differ by mere
+# rounding is there no derivative left to protect.
+
 
 # %% tags=["export"]
 class Columns(NamedTuple):
-    """Facts about each value on each sheet.
+    """Facts about each value, as a row for each sheet.
 
     `block` numbers the blocks from 1, and `excess` is their rows minus
     their columns. All three are 0 on the padding.
     """
 
     block: Matrix
-    kept: Matrix
+    kept: Array
     excess: Matrix
 
+    @property
+    def together(self) -> Array:
+        """Which pairs of values belong to one block."""
+        return jnp.equal(self.block, self.block.mT) & (self.block > 0)
 
-def pairs(row: Array) -> tuple[Array, Array]:
-    """``row[i]`` and ``row[j]``, for each entry (i, j) of each sheet."""
-    shape = *row.shape, row.shape[1]
-    down, across = (lax.broadcast_in_dim(row, shape, (0, k)) for k in (1, 2))
-    return down, across
-
-
-def neighbours(values: Array, columns: Columns) -> tuple[Array, Array]:
-    """Which pairs of values count as equal, and the level of rounding."""
-    info, (x, y) = np.finfo(values.dtype), pairs(values)
-    larger, zero = lax.max(abs(x), abs(y)), lax.full_like(x, 0)
-    together = lax.eq(*pairs(columns.block))
-    largest = lax.select(together, larger, zero).max(1, keepdims=True)
-    floor = 4 * info.eps * largest + info.tiny
-    same_side = lax.eq(*pairs(columns.kept))
-    tolerance = lax.select(same_side, info.eps**0.5 * larger, zero)
-    return ~together | (abs(y - x) <= tolerance + floor), floor
+    def largest(self, row: Array) -> Array:
+        """For each value, the largest entry of `row` in its block."""
+        return jnp.where(self.together, row.mT, 0).max(1, keepdims=True)
 
 
-# %% [markdown]
-# Dividing entry by entry solves those equations only while $S$ is diagonal.
-# For a *second* derivative we differentiate the rule itself, and there $S$
-# does move off the diagonal. So we hand JAX the equation along with its
-# solution. A first derivative never evaluates the equation; a second one
-# differentiates it, and comes out right as well.
-
-
-# %% tags=["export"]
-def solve(
-    equation: Callable[[Array], Array],
-    target: Array,
-    divisors: Array,
-    skip: Array,
+def within(
+    width: float, divisors: Array, scale: Array, columns: Columns
 ) -> Array:
-    """The x with ``equation(x) = target``, but zero wherever `skip` holds."""
-    inverse = jnp.where(skip, 0, 1 / jnp.where(skip, 1, divisors))
-    return lax.custom_linear_solve(
-        lambda x: jnp.where(skip, x, equation(x)),
-        target,
-        solve=lambda _, b: inverse * b,
-        transpose_solve=lambda _, b: inverse * b,
-    )
+    """Pairs on one side of the cut and this close, or with nothing to turn."""
+    same_side = jnp.equal(columns.kept, columns.kept.mT)
+    limit = jnp.where(same_side, width, 4 * np.finfo(scale.dtype).eps)
+    return ~columns.together | (abs(divisors) <= limit * scale)
 
 
-def rotation(s: Array, values: Array, h: Array, same: Array) -> Array:
-    """The X with ``X S - S X = H`` between unequal values."""
-    gaps = values[:, None, :] - values[:, :, None]
-    return solve(lambda x: times(x, s) - times(s, x), h, gaps, same)
+def forward_width(dtype: DTypeLike, nested: bool) -> float:
+    """The share of the scale below which forward mode skips a turn."""
+    # A second derivative divides by the gap twice.
+    return float(np.finfo(dtype).eps ** (0.25 if nested else 0.5))
 
 
 # %% [markdown]
-# Two details remain. If both values vanish, $Y$ has the same trouble as $X$
-# had, and the same cure. And the $U$ of a tall matrix can also tilt out of its
-# own span, by $Z = (dA\,V - UP)\,S^{-1}$; likewise the $V$ of a wide one.
-# Where a value is exactly zero that tilt has no derivative, and we leave it
-# out.
+# Reverse mode makes the test of our plain version, with three refinements.
+#
+# - A long program leaves more rounding in the cotangents than we allowed for.
+#   But if *all* the defects of one vector are tiny, the objective surely does
+#   not depend on that vector alone, and we can be generous.
+# - A large defect over a gap that is only rounding asks for a derivative that
+#   does not exist. We give zero, and not $10^{16}$.
+# - A wide gap does no harm, so there we always turn. A defect may vanish at
+#   one point only, such as a minimum, and a second derivative then needs it.
 
 
 # %% tags=["export"]
-def svd_tangents(
-    factors: tuple[Array, Array, Array],
-    values: Array,
-    da: Array,
+def needless(
+    defect: Array,
+    sizes: Array,
+    divisors: Array,
+    scale: Array,
     columns: Columns,
-) -> tuple[Array, Array, Array]:
-    """dU, dS and dVh."""
-    (u, s, vh), excess = factors, columns.excess
-    same, floor = neighbours(values, columns)
-    sums = values[:, None, :] + values[:, :, None]
-    null = sums <= floor
-
-    da_v = times(da, dagger(vh))
-    p = times(dagger(u), da_v)
-    h = 0.5 * (p + dagger(p))
-    x = rotation(s, values, h, same)
-    y = solve(lambda y: times(y, s) + times(s, y), p - h, sums, null)
-    du, dvh = times(u, x + y), times(y - x, vh)
-
-    def tilt(outside: Array, possible: Matrix) -> Array:
-        row = values[:, None, :]
-        zero = (
-            row <= np.finfo(row.dtype).eps * floor + np.finfo(row.dtype).tiny
-        )
-        return solve(
-            lambda z: times(z, s),
-            outside,
-            row,
-            zero | ~possible[:, None],
-        )
-
-    if (excess > 0).any():
-        du += tilt(da_v - times(u, p), excess > 0)
-    if (excess < 0).any():
-        outside = times(dagger(u), da) - times(p, vh)
-        dvh += dagger(tilt(dagger(outside), excess < 0))
-    return du, jnp.where(null, p, jnp.where(same, h, 0)), dvh
-
-
-def eigh_tangents(
-    factors: tuple[Array, Array], values: Array, da: Array, columns: Columns
-) -> tuple[Array, Array]:
-    """dW and dV for a Hermitian `da`: the rule of the SVD, without Y."""
-    w, v = factors
-    same, _ = neighbours(values, columns)
-    h = times(dagger(v), times(da, v))
-    return jnp.where(same, h, 0), times(v, rotation(w, values, h, same))
+) -> Array:
+    """The pairs that reverse mode skips; `sizes` are the cotangents'."""
+    eps = np.finfo(scale.dtype).eps
+    same_side = jnp.equal(columns.kept, columns.kept.mT)
+    defect = jnp.where(same_side & columns.together, abs(defect), 0)
+    largest = columns.largest(sizes)
+    rounding = defect <= 16 * eps * (sizes + sizes.mT)
+    free = defect.max(1, keepdims=True) <= 256 * eps * largest
+    hopeless = within(4 * eps, divisors, scale, columns) & (
+        defect > eps**0.5 * largest
+    )
+    near = within(forward_width(scale.dtype, True), divisors, scale, columns)
+    skip = near & (rounding | free | hopeless)
+    return skip | skip.mT | within(0, divisors, scale, columns)
 
 
 # %% [markdown]
-# The product rule must give back the perturbation that we put in. It does, on
-# a tall complex matrix with a threefold singular value.
+# The rule for `eigh` is now the mathematics from the top of the page.
+
+
+# %% tags=["export"]
+class EighRule(Rule):
+    """The derivative of ``a = v @ w @ v†``; `values` is w's diagonal."""
+
+    def __init__(
+        self, columns: Columns, values: Array, w: Array, v: Array
+    ) -> None:
+        self.columns, self.w, self.v = columns, w, v
+        self.gaps = values - values.mT
+        self.scale = columns.largest(abs(values))
+
+    def commutator(self, x: Array) -> Array:
+        """What the turn `x` contributes to P."""
+        return times(x, self.w) - times(self.w, x)
+
+    def project(self, da: Array) -> tuple[Array, Arrays]:
+        p = times(dagger(self.v), times(da, self.v))
+        return p, [p]
+
+    def solve(self, targets: Arrays, skips: Arrays) -> Arrays:
+        return by_division(
+            lambda turns: [self.commutator(*turns)],
+            targets,
+            [self.gaps],
+            skips,
+        )
+
+    def move(self, p: Array, turns: Arrays) -> Arrays:
+        x = anti_hermitian(*turns)
+        return [p - self.commutator(x), times(self.v, x)]
+
+    def skip_forward(self, nested: bool) -> Arrays:
+        width = forward_width(self.scale.dtype, nested)
+        return [within(width, self.gaps, self.scale, self.columns)]
+
+    def skip_reverse(self, cotangents: Arrays, defects: Arrays) -> Arrays:
+        sizes, (defect,) = column_norms(cotangents[1]), defects
+        return [needless(defect, sizes, self.gaps, self.scale, self.columns)]
+
+
+# %% [markdown]
+# Here is the tangent of $W$ for a complex matrix with a threefold eigenvalue.
+# The product rule must give back the perturbation that we put in.
 
 # %%
 jax.config.update("jax_enable_x64", True)
-rng = np.random.default_rng(0)
+v, da = rng.normal(size=(2, 1, 4, 4, 2)) @ [1, 1j]
+v, da = np.linalg.qr(v)[0], da + dagger(da)
+values = np.array([[[5.0, 2, 2, 2]]])
+w = values * np.eye(4, dtype=complex)
+one_block = Columns(*[np.full((1, 1, 4), x) for x in (1, True, 0)])
 
-
-def random(*shape: int) -> Matrix:
-    return rng.normal(size=(1, *shape)) + 1j * rng.normal(size=(1, *shape))
-
-
-u, vh = np.linalg.qr(random(6, 4))[0], np.linalg.qr(random(4, 4))[0]
-values, da = np.array([[5.0, 2, 2, 2]]), random(6, 4)
-s = values * np.eye(4, dtype=complex)[None]
-columns = Columns(*[np.full((1, 4), x) for x in (1, True, 2)])
-du, ds, dvh = svd_tangents((u, s, vh), values, da, columns)
-assert np.allclose(du @ s @ vh + u @ ds @ vh + u @ s @ dvh, da)
-assert np.allclose(dagger(u) @ du, -dagger(du) @ u)  # u stays an isometry
+dw, dv = EighRule(one_block, values, w, v).forward(da)
+assert np.allclose(
+    dv @ w @ dagger(v) + v @ dw @ dagger(v) + v @ w @ dagger(dv), da
+)
+print(np.round(np.asarray(dw[0]), 2) + 0)
 
 # %% [markdown]
-# Here is $|dS|$: diagonal for the lone value, and a full Hermitian block for
-# the degenerate three. Note that the block is *complex*, although singular
-# values are real. A real $S$ could not carry this tangent, a point that will
-# come back.
-
-# %% tags=["hide-input"]
-import matplotlib.pyplot as plt
-
-assert not ds[0, 0, 1:].any() and abs(ds[0, 1, 2].imag) > 0.01
-fig, ax = plt.subplots(figsize=(3, 3), layout="constrained")
-ax.imshow(abs(ds[0]), cmap="Blues")
-ax.set_xticks(range(4), values[0])
-ax.set_yticks(range(4), values[0])
-plt.show()
-
-# %% [markdown]
+# It is diagonal for the lone value, and a full Hermitian block for the
+# degenerate three. Note that the block is *complex*, although eigenvalues are
+# real. A real $W$ could not carry this tangent, a point that
+# [will come back](11_backend.py).
+#
 # ## Exercises
 #
-# 1. Show that the diagonal of $dS$ is still the derivative of
-#    $\operatorname{tr}S$, the nuclear norm.
-
-# %% tags=["hide-cell"]
-a, step = (u @ s @ vh)[0], 1e-6 * da[0]
-change = np.linalg.norm(a + step, "nuc") - np.linalg.norm(a - step, "nuc")
-assert np.isclose(np.trace(ds[0]), change / 2e-6)
-
-# %% [markdown]
-# 2. The threefold value splits under the perturbation. Find the rates from
-#    $dS$.
+# 1. The threefold value splits under the perturbation. Find the rates from
+#    $dW$.
 
 # %% tags=["hide-cell"]
 # Degenerate perturbation theory: they are the eigenvalues of the block.
-rates = (np.linalg.svd(a + step, compute_uv=False)[1:] - 2) / 1e-6
-assert np.allclose(np.linalg.eigvalsh(ds[0, 1:, 1:])[::-1], rates, atol=1e-4)
+moved = np.linalg.eigvalsh(v @ w @ dagger(v) + 1e-6 * da)[0, :3]
+rates = np.linalg.eigvalsh(dw[0, 1:, 1:])
+assert np.allclose(rates, (moved - 2) / 1e-6, atol=1e-4)
+
+# %% [markdown]
+# 2. Rebuilt by hand, a pair that is $g$ apart loses digits even under the
+#    best rule. How many? Measure it with `errors`.
+
+# %% tags=["hide-cell"]
+# The defect is g B, and carries a rounding error ε. So the error is about ε/g.
+for gap in 1e-6, 1e-9, 1e-12:
+    error = errors(np.append(levels, levels + gap), None)[1]
+    assert 0.01 * EPS / gap < error < 100 * EPS / gap

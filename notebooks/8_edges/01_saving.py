@@ -599,7 +599,10 @@ class Reader:
     """The inverse of `Writer`."""
 
     def __init__(
-        self, arrays: Archive, spaces: list[Any], own: Mapping[str, Symmetry]
+        self,
+        arrays: Archive | dict[str, Matrix],
+        spaces: list[Any],
+        own: Mapping[str, Symmetry],
     ) -> None:
         self.arrays, self.own = arrays, own
         self.sectors: dict[int, list[Sector]] = {}
@@ -839,6 +842,38 @@ ax.pcolormesh(
 ax.text(start + size / 2, 0.5, "entries", ha="center", color="white")
 ax.set(yticks=[], xlabel="byte", title="reported (blue) or harmless (white)")
 plt.show()
+
+# %% [markdown]
+# ## Legs inside an exported program
+#
+# `jax.export` can store a compiled program, and with it the legs of its
+# arguments. They go as the same header, with no arrays. There is no way to
+# pass a symmetry of your own to JAX's reader, so it knows only those that this
+# process has written.
+
+# %% tags=["export"] module="tenet.storage.legs"
+"""A tensor's legs as bytes, for ``jax.export``."""
+
+WRITTEN: dict[str, Symmetry] = {}
+
+
+def to_bytes(structure: Structure) -> bytes:
+    """The symmetry and the legs, as JSON."""
+    writer = Writer()
+    header = writer.header((structure.provider, structure.legs))
+    WRITTEN.update(writer.own)
+    return json.dumps(header).encode()
+
+
+def from_bytes(text: bytes) -> Structure:
+    """The inverse of `to_bytes`."""
+    header = json.loads(bytes(text))
+    reader = Reader({}, header["spaces"], WRITTEN)
+    return structure_of(*reader.value(header["content"]))
+
+
+# %%
+assert from_bytes(to_bytes(t.structure)) == t.structure
 
 # %% [markdown]
 # ## Exercises

@@ -1,4 +1,4 @@
-# Exported from notebooks/7_jax/04_spectral.py
+# Exported from notebooks/7_jax/06_spectral.py
 """The SVD and eigh of a JAX buffer, in operations of JAX alone."""
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from tenet.dense.jax_stacks import (
     equal,
     from_stacks,
     one_each,
+    own_settings,
     times,
     to_stack,
 )
@@ -56,23 +57,39 @@ def retried(fast: Driver, slow: Driver, a: Array) -> Any:
     return lax.cond(anywhere(failed.any()), slow, lambda _: first, a)
 
 
-def svd_stack(a: Array) -> Any:
-    fast, slow = (functools.partial(svd_by, slow=x) for x in (False, True))
-    if min(a.shape[1:]) <= UNDIVIDED and jax.default_backend() == "cpu":
+def reflected(a: Array) -> Array:
+    """The columns of `a`, reflected in a fixed, irregular plane."""
+    normal = probe(a.shape[1], a.dtype.char)[0]
+    normal = np.tile(normal / np.linalg.norm(normal), (len(a), 1, 1))
+    return a - 2 * times(normal.mT, times(normal, a))
+
+
+def svd_stack(a: Array, portable: bool) -> Any:
+    """u, the values as a row, and vh."""
+
+    def slow(a: Array) -> Sequence[Array]:
+        if not portable:
+            return svd_by(a, slow=True)
+        u, s, vh = svd_by(reflected(a), slow=False)
+        return reflected(u), s, vh
+
+    if min(a.shape[1:]) <= UNDIVIDED and not portable:
         return slow(a)
-    return retried(fast, slow, a)
+    return retried(functools.partial(svd_by, slow=False), slow, a)
 
 
-def eigh_stack(a: Array, by_size: bool) -> Sequence[Array]:
+def eigh_stack(a: Array, portable: bool, by_size: bool) -> Sequence[Array]:
+    """The values as a row, and v."""
+
     def fast(a: Array) -> Sequence[Array]:
-        v, w = lax.linalg.eigh(
-            a, symmetrize_input=False, sort_eigenvalues=False
-        )
+        v, w = lax.linalg.eigh(a, symmetrize_input=False)
         return w[:, None], v
 
     def slow(a: Array) -> Sequence[Array]:
-        # Shifted to be positive, the matrix has its SVD as eigensystem.
-        shift = 2 * abs(a).sum(1, keepdims=True).max(2, keepdims=True)
+        if portable:
+            w, v = fast(reflected(dagger(reflected(a))))
+            return w, reflected(v)
+        shift = svd_by(a, slow=True)[1][..., :1]
         u, s, _ = svd_by(a + shift * np.eye(a.shape[1], dtype=a.dtype), True)
         return (s - shift)[..., ::-1], u[..., ::-1]
 
@@ -83,16 +100,19 @@ def eigh_stack(a: Array, by_size: bool) -> Sequence[Array]:
     return jnp.take_along_axis(w, order, 2), jnp.take_along_axis(v, order, 2)
 
 
-def by_jax(flat: Array, job: Job) -> Sequence[Array]:
+@own_settings()
+def by_jax(flat: Array, job: Job, portable: bool = True) -> Sequence[Array]:
     """The factors of a buffer, or of each buffer in an array of them."""
     if flat.ndim > 1:
-        return jax.vmap(functools.partial(by_jax, job=job))(flat)
+        return jax.vmap(lambda one: by_jax(one, job, portable))(flat)
     name, packing, ranks = job
-    poison = jnp.vdot(flat - flat, flat).real
+    poison = (flat - flat).sum().real
     flat = jnp.where(jnp.isfinite(flat), flat, 0)
-    driver = svd_stack
+    driver = functools.partial(svd_stack, portable=portable)
     if name == "eigh":
-        driver = functools.partial(eigh_stack, by_size=bool(ranks))
+        driver = functools.partial(
+            eigh_stack, portable=portable, by_size=bool(ranks)
+        )
     shapes = packing.shapes
     stacks = [one_each(x) for x in equal(shapes) if min(shapes[x[0]])]
     found = zip(*[each(driver, to_stack(flat, packing, x)) for x in stacks])

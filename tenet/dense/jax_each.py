@@ -1,4 +1,4 @@
-# Exported from notebooks/7_jax/03_one_at_a_time.py
+# Exported from notebooks/7_jax/04_one_at_a_time.py
 """Kernels that call LAPACK, kept from deadlocking JAX's thread pool."""
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from jax import lax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from tenet.dense.jax_stacks import own_settings
 from tenet.dense.packing import Array
 
 each_p = Primitive("tenet_each")
@@ -22,6 +23,7 @@ each_p.multiple_results = True
 
 def each(kernel: Any, *stacks: Array) -> Sequence[Array]:
     """``kernel(*stacks)``, which treats the matrices of a stack separately."""
+    kernel = own_settings()(kernel)
     if jax.__version_info__ >= (0, 11, 2):
         return list(kernel(*stacks))
     as_list = jax.jit(lambda *x: list(kernel(*x)))
@@ -63,8 +65,11 @@ def each_jvp(primals: Any, tangents: Any, *, kernel: Any) -> Any:
     def pushed(*x: Array) -> Any:
         return jax.jvp(kernel, x[: len(primals)], x[len(primals) :])[1]
 
+    def values(*x: Array) -> Any:  # a rule may put floors under them
+        return jax.jvp(kernel, x, x)[0]
+
     tangents = map(ad.instantiate_zeros, tangents)
-    return each(kernel, *primals), each(pushed, *primals, *tangents)
+    return each(values, *primals), each(pushed, *primals, *tangents)
 
 
 def each_transposed(cotangents: Any, *args: Any, kernel: Any) -> Any:

@@ -1,8 +1,9 @@
-# Exported from notebooks/7_jax/05_functions.py
+# Exported from notebooks/7_jax/08_exponential.py
 """The matrix exponential on JAX, for any norm, with all derivatives."""
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -10,10 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
 
-from tenet.dense.jax_each import folded
+from tenet.dense.jax_primitives import matrix_function
 from tenet.dense.jax_stacks import (
     arrange,
     from_stacks,
@@ -58,43 +57,20 @@ def raw_expm(a: Array) -> Array:
     return e + c * eye
 
 
-frechet_p = Primitive("tenet_expm_derivative")
+def expm_derivative(a: Array, *directions: Array) -> Array:
+    """The exponential, differentiated once along each of the directions."""
+    if not directions:
+        return raw_expm(a)
+    return jax.jvp(
+        lambda a: expm_derivative(a, *directions[1:]), (a,), directions[:1]
+    )[1]
 
 
-def frechet(a: Array, e: Array) -> Array:
-    return jax.jvp(raw_expm, (a,), (e,))[1]
-
-
-def frechet_along_a(da: Array, a: Array, e: Array) -> Array:
-    n, zero = a.shape[2], jnp.zeros_like(a)
-    size = abs(lax.stop_gradient(e)).max((1, 2), keepdims=True)
-    size = jnp.where(size > 0, size, 1)
-    both = (
-        jnp.block([[a, e / size], [zero, a]]),
-        jnp.block([[da, zero], [zero, da]]),
-    )
-    return size * frechet_p.bind(*both)[:, :n, n:]
-
-
-def frechet_batched(args: Any, axes: Any) -> tuple[Array, int]:
-    return folded(frechet_p.bind, args, axes), 0
-
-
-frechet_p.def_impl(frechet)
-frechet_p.def_abstract_eval(lambda a, e: e)
-mlir.register_lowering(frechet_p, mlir.lower_fun(frechet, False))
-batching.primitive_batchers[frechet_p] = frechet_batched
-ad.defjvp(frechet_p, frechet_along_a, lambda de, a, e: frechet_p.bind(a, de))
-ad.primitive_transposes[frechet_p] = lambda y, a, e: (
-    None,
-    frechet_p.bind(a.mT, ad.instantiate_zeros(y)),
-)
-
-expm_stack = jax.custom_jvp(raw_expm)
-expm_stack.defjvps(lambda e, _, a: frechet_p.bind(a, e))
+expm_stack = functools.partial(matrix_function, expm_derivative)
 
 
 def expm(flat: Array, packing: Packing) -> Array:
+    """See `Backend.expm`."""
     if not packing.size:
         return flat
     # Blocks on one sheet would have to share their number of squarings.

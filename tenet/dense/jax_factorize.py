@@ -1,9 +1,8 @@
-# Exported from notebooks/7_jax/04_spectral.py
+# Exported from notebooks/7_jax/06_spectral.py
 """The SVD and eigh as one JAX primitive, which a CPU hands to NumPy."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import batching, mlir
 
 from tenet.dense import numpy_backend
 from tenet.dense.backend import Job, results_of
@@ -55,7 +54,9 @@ def lower_for_cpu(context: Any, flat: Any, *, job: Job) -> Any:
     if job[1].work < WORTH_A_CALLBACK or not stays_here(
         context.module_context
     ):
-        return mlir.lower_fun(by_jax)(context, flat, job=job)
+        exported = context.module_context.lowering_parameters.for_export
+        lowered = mlir.lower_fun(by_jax)
+        return lowered(context, flat, job=job, portable=exported)
 
     def fill(_: Any, buffers: Any, flat: Any) -> None:
         by_numpy(np.asarray(flat), list(map(np.asarray, buffers)), job)
@@ -81,12 +82,6 @@ def factorize_batched(args: Any, axes: Any, *, job: Job) -> Any:
     return results, [0] * len(results)
 
 
-def stock_jvp(primals: Any, tangents: Any, *, job: Job) -> Any:
-    # A second derivative through `lax.scan` sheds every `custom_jvp`.
-    return jax.jvp(functools.partial(by_jax, job=job), [*primals], [*tangents])
-
-
-ad.primitive_jvps[factorize_p] = stock_jvp
 factorize_p.def_impl(by_jax)
 factorize_p.def_abstract_eval(factor_types)
 mlir.register_lowering(factorize_p, mlir.lower_fun(by_jax))

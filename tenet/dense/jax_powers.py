@@ -1,5 +1,5 @@
-# Exported from notebooks/7_jax/05_functions.py
-"""Powers and logarithms on JAX, with exact derivatives at degeneracy."""
+# Exported from notebooks/7_jax/09_powers.py
+"""Powers and logarithms on JAX, with derivatives of every order."""
 
 from __future__ import annotations
 
@@ -10,9 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.scipy.linalg import solve_triangular
 
-from tenet.dense.jax_drivers import anywhere, eigh_stack
+from tenet.dense.jax_drivers import anywhere
 from tenet.dense.jax_each import each
+from tenet.dense.jax_factorize import factorize_p
+from tenet.dense.jax_primitives import matrix_function
+from tenet.dense.jax_rules import column_norms
 from tenet.dense.jax_stacks import (
     arrange,
     dagger,
@@ -20,100 +24,144 @@ from tenet.dense.jax_stacks import (
     one_each,
     to_stack,
 )
+from tenet.dense.jax_triangles import (
+    normalised,
+    triangular_derivative,
+)
 from tenet.dense.packing import Array, Packing
-from tenet.dense.powers import on_the_cut
+from tenet.dense.powers import NOISE, on_the_cut
 
 
-@jax.custom_jvp
-def eigensystem(a: Array) -> Any:
-    """Complex values (as rows), vectors, and the inverse of the vectors."""
+def schur(a: Array) -> tuple[Array, Array]:
+    """``a = q @ t @ q†``, for a complex matrix with entries up to 1."""
 
-    def hermitian(a: Array) -> Any:
-        w, v = eigh_stack(0.5 * a + 0.5 * dagger(a), by_size=False)
-        return w + 0j, v + 0j, dagger(v) + 0j
+    def by_eigenvectors(a: Array) -> Any:
+        q = jnp.linalg.qr(jnp.linalg.eig(a)[1])[0]
+        t = q.conj().T @ a @ q
+        error = abs(jnp.tril(t, -1)).max()
+        good = error <= np.finfo(a.dtype).eps ** 0.5
+        return [jnp.where(good, jnp.triu(t), np.nan), q]
 
-    def general(a: Array) -> Any:
-        w, v = jnp.linalg.eig(a)
-        return w[:, None], v, jnp.linalg.inv(v)
-
-    sizes = abs(a).max((1, 2), keepdims=True)
-    skew = abs(a - dagger(a)) > 50 * np.finfo(a.dtype).eps * sizes
-    return lax.cond(anywhere(skew.any()), general, hermitian, a)
-
-
-@eigensystem.defjvp
-def eigensystem_jvp(primals: Any, tangents: Any) -> Any:
-    # Only second derivatives get here; at equal eigenvalues they are NaN.
-    w, v, inverse = found = eigensystem(primals[0])
-    p, eye = inverse @ tangents[0] @ v, np.eye(v.shape[2], dtype=v.dtype)
-    turn = p * ((1 - eye) / (w - w.mT + eye))
-    return found, ((p * eye).sum(1, keepdims=True), v @ turn, -turn @ inverse)
-
-
-def scalar_function(w: Array, noise: Array, exponent: float | None) -> Any:
-    """The eigenvalues without negative noise, f of them, and f' of them."""
-    w = jnp.where(on_the_cut(w), w.real, w)
-    zero = (abs(w) <= noise) & (w.real <= 0)
-    safe = jnp.where(zero, 1, w)
-    if exponent is None:
-        f, slope, at_zero = jnp.log(safe), 1 / safe, np.nan
-    else:
-        f = safe**exponent
-        slope, at_zero = exponent * f / safe, 0 if exponent > 0 else np.nan
-    return w * ~zero, jnp.where(zero, at_zero, f), jnp.where(zero, 0, slope)
-
-
-def like(a: Array, result: Array) -> Array:
-    return result if a.dtype.kind == "c" else result.real
-
-
-@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
-def power_stack(a: Array, noise: Array, exponent: float | None) -> Array:
-    w, v, inverse = each(eigensystem, a)
-    result = v * scalar_function(w, noise, exponent)[1] @ inverse
-    # NaN for a map near a Jordan block, or a real one with a complex result.
-    root = np.finfo(a.dtype).eps ** 0.5
-    wrong = abs(inverse).max((1, 2)) * root > 0.1
-    if a.dtype.kind != "c":
-        wrong |= abs(result.imag).max((1, 2)) > root * abs(result).max((1, 2))
-    return jnp.where(wrong[:, None, None], np.nan, like(a, result))
-
-
-@power_stack.defjvp
-def power_jvp(exponent: float | None, primals: Any, tangents: Any) -> Any:
-    a, noise = primals
-    w, v, inverse = each(eigensystem, a)
-    w, f, slope = scalar_function(w, noise, exponent)
-    close = abs(w - w.mT) <= np.finfo(a.dtype).eps ** (1 / 3) * abs(w)
-    ratios = (f - f.mT) / jnp.where(close, 1, w - w.mT)
-    divided = jnp.where(close, (slope + slope.mT) / 2, ratios)
-    result = power_stack(a, noise, exponent)
-    tangent = (
-        v @ ((divided + 0 * result) * (inverse @ tangents[0] @ v)) @ inverse
+    t, q = lax.platform_dependent(
+        a, cpu=lambda a: list(lax.linalg.schur(a)), default=by_eigenvectors
     )
-    return result, like(a, tangent)
+    return t, q
+
+
+def factorize(name: str, a: Array) -> list[Array]:
+    """The "svd" or "eigh" of square matrices, with the values as rows."""
+    *batch, n, _ = a.shape
+    job = name, Packing([(n, n)]), None
+    found = factorize_p.bind(a.reshape(*batch, n * n), job=job)
+    return [x.reshape(*batch, x.shape[-1] // n, n) for x in found]
+
+
+def split_schur(a: Array, noise: Array) -> tuple[Array, Array, Array]:
+    """``a = basis @ t @ inverse``; values up to `noise` give zeros in t."""
+    _, s, vh = factorize("svd", a)
+    v, null = vh[::-1].conj().T, s[:, ::-1] <= noise
+    t, q = schur(jnp.where(null, 0, v.conj().T @ a @ v))
+    eye, v = jnp.eye(len(a), dtype=a.dtype), v @ q
+    regular = jnp.where(null | null.T, eye, t)
+    rows = jnp.where(null.T & ~null, t, 0)
+    shear = solve_triangular(regular, rows.T, trans="T").T
+    shear = jnp.where(null.any(), shear, 0)
+    exists = abs(shear).max() <= 0.1 / np.finfo(a.dtype).eps ** 0.5
+    t = jnp.where(exists, jnp.where(null | null.T, 0, t), np.nan)
+    return v @ (eye + shear), t, (eye - shear) @ v.conj().T
+
+
+def by_triangle(
+    exponent: float | None, noise: Array, a: Array, *directions: Array
+) -> Array:
+    """One derivative of the power of any one matrix."""
+    unit, size = normalised(a + 0j)
+    negative, positive = noise[0] / size
+    if (exponent or 0) > 0:
+        basis, t, inverse = split_schur(unit, positive)
+    else:
+        t, basis = schur(unit)
+        inverse = basis.conj().T
+    w = t.diagonal()
+    tiny = on_the_cut(w) & (abs(w) <= negative)
+    failed = (on_the_cut(w) & ~tiny).any() & (a.dtype.kind != "c")
+    if (exponent or 0) <= 0 or len(directions) > 1:
+        failed |= ((w == 0) | tiny).any()
+    t = jnp.where(failed, jnp.eye(len(a)), t - 2 * jnp.diag(w * tiny))
+    both_null = (w == 0) & (w == 0)[:, None]
+    turned = [jnp.where(both_null, 0, inverse @ e @ basis) for e in directions]
+    found = triangular_derivative(
+        t.astype(unit.dtype), [e * (1 / size) for e in turned], exponent
+    )
+    if exponent is not None:
+        found *= size**exponent
+    elif not directions:
+        found += jnp.log(size) * jnp.eye(len(a), dtype=size.dtype)
+    return jnp.where(failed, np.nan, basis @ found @ inverse)
+
+
+def by_eigh(
+    exponent: float | None, noise: Array, a: Array, *directions: Array
+) -> Array:
+    """The power of a Hermitian stack, or its first derivative."""
+    w, v = factorize("eigh", 0.5 * a + 0.5 * dagger(a))
+    zero = (-noise[..., :1] <= w) & (w <= noise[..., 1:])
+    w, safe = jnp.where(zero, 0, w), jnp.where(zero, 1, w).astype(a.dtype)
+    f = jnp.log(safe) if exponent is None else safe**exponent
+    slope = 1 / safe if exponent is None else exponent * f / safe
+    at_zero = 0 if (exponent or 0) > 0 else np.nan
+    f, slope = (jnp.where(zero, at_zero, x) for x in (f, slope + 0 * f))
+    if not directions:
+        return v * f @ dagger(v)
+    close = abs(w - w.mT) <= np.finfo(a.dtype).eps ** (1 / 3) * abs(w)
+    ratios = (f - f.mT) * (1 / jnp.where(close, 1, w - w.mT))
+    divided = jnp.where(close, (slope + slope.mT) / 2, ratios)
+    return v @ (divided * (dagger(v) @ directions[0] @ v)) @ dagger(v)
+
+
+@functools.lru_cache(maxsize=64)
+def power_derivative(exponent: float | None) -> Any:
+    """The `evaluate` of `matrix_function`, for one exponent."""
+
+    def general(*stacks: Array) -> Array:
+        one = functools.partial(by_triangle, exponent)
+        (found,) = each(lambda *x: [jax.vmap(one)(*x)], *stacks)
+        return found if stacks[1].dtype.kind == "c" else found.real
+
+    def evaluate(noise: Array, a: Array, *directions: Array) -> Array:
+        if len(directions) > 1:
+            return general(noise, a, *directions)
+        sizes = abs(a).max((1, 2), keepdims=True)
+        skew = abs(a - dagger(a)) > 50 * np.finfo(a.dtype).eps * sizes
+        shortcut = functools.partial(by_eigh, exponent)
+        operands = noise, a, *directions
+        return lax.cond(anywhere(skew.any()), general, shortcut, *operands)
+
+    return evaluate
 
 
 def power(flat: Array, packing: Packing, exponent: float | None) -> Array:
+    """See `Backend.power`."""
     if not packing.size:
         return flat
     stacks = arrange([(n, n, n) for n, _ in packing.shapes], one_each)
-    largest = abs(lax.stop_gradient(flat)).max()
-    noise = 8 * np.finfo(flat.dtype).eps * max(packing.shapes)[0] * largest
+    rounding, frozen = (
+        NOISE * np.finfo(flat.dtype).eps,
+        lax.stop_gradient(flat),
+    )
+    whole, results = column_norms(frozen[None, :, None]), []
     flat = jnp.where(jnp.isfinite(flat), flat, 0)
-    results = []
     for stack in stacks:
         a = to_stack(flat, packing, stack)
-        # Zero has no logarithm, so pad with harmless, distinct values.
-        index = np.arange(a.shape[2])
-        padding = index >= np.array(
-            [packing.shapes[i][:1] for i in stack.members]
-        )
-        pad = (padding * (1 + index / np.pi / len(index)))[:, None] * np.eye(
-            len(index)
-        )
-        size = abs(lax.stop_gradient(a)).max((1, 2), keepdims=True)
-        a = a + pad.astype(a.dtype) * jnp.where(size > 0, size, 1)
-        with jax.default_matmul_precision("highest"):
-            results.append(power_stack(a, noise, exponent))
-    return from_stacks(results, packing, stacks) + 0 * largest
+        frozen, eye = lax.stop_gradient(a), np.eye(a.shape[2], dtype=bool)
+        own = column_norms(column_norms(frozen).mT)
+        levels = [own, 0 * own]
+        if (exponent or 0) > 0:
+            full = ((frozen != 0) & ~eye).any((1, 2), keepdims=True)
+            levels = [whole + 0 * own, own * full]
+        sizes = np.array([packing.shapes[i][:1] for i in stack.members])
+        padding = eye & (np.arange(len(eye)) >= sizes)[:, None]
+        a += jnp.where(padding, jnp.where(own > 0, own, 1), 0)
+        noise = rounding * jnp.concatenate(levels, 2)
+        results.append(matrix_function(power_derivative(exponent), a, [noise]))
+    return from_stacks(results, packing, stacks) + 0 * whole[0, 0]

@@ -1,120 +1,205 @@
 # Exported from notebooks/7_jax/02_rules.py
-"""Exact derivatives of the SVD and of eigh, degenerate or not.
+"""What the derivatives of all factorizations share, and that of eigh.
 
-Everything acts on zero-padded stacks. `s` is a stack of matrices whose
-values are diagonal, though their tangents need not be.
+Everything acts on zero-padded stacks. A middle factor is a stack of
+matrices whose values are diagonal, though their tangents need not be.
 """
 
-from __future__ import annotations
+import abc
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
 
-from collections.abc import Callable
-from typing import NamedTuple
-
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from numpy.typing import DTypeLike
 
 from tenet.dense.jax_stacks import dagger, times
 from tenet.dense.packing import Array, Matrix
 
+Arrays: TypeAlias = Sequence[Array]
+
+
+class Rule(abc.ABC):
+    """The derivative of a factorization at one point, in both modes."""
+
+    @abc.abstractmethod
+    def project(self, da: Array) -> tuple[Array, Arrays]:
+        """P, and the right side of the equation for each kind of turn."""
+
+    @abc.abstractmethod
+    def solve(self, targets: Arrays, skips: Arrays) -> Arrays:
+        """The turns, which are zero where they are skipped."""
+
+    @abc.abstractmethod
+    def move(self, p: Array, turns: Arrays) -> Arrays:
+        """The tangents of the factors."""
+
+    @abc.abstractmethod
+    def skip_forward(self, nested: bool) -> Arrays:
+        """The turns to skip; `nested` if a second derivative follows."""
+
+    @abc.abstractmethod
+    def skip_reverse(self, cotangents: Arrays, defects: Arrays) -> Arrays:
+        """The turns that the objective does not need."""
+
+    def forward(self, da: Array, nested: bool = False) -> Arrays:
+        """The tangents of the factors, from that of the matrix."""
+        p, targets = self.project(da)
+        return self.move(p, self.solve(targets, self.skip_forward(nested)))
+
+    def reverse(self, cotangents: Arrays, da: Array) -> Array:
+        """The cotangent of the matrix; `da` gives only its shape and type."""
+        p, targets = jax.eval_shape(self.project, da)
+        move_back = jax.linear_transpose(self.move, p, targets)
+        p_bar, defects = move_back(list(cotangents))
+        skips = self.skip_reverse(*lax.stop_gradient((cotangents, defects)))
+        solve_back = jax.linear_transpose(
+            lambda targets: self.solve(targets, skips), targets
+        )
+        project_back = jax.linear_transpose(self.project, da)
+        return project_back((p_bar, *solve_back(defects)))[0]
+
+
+def solution_of(
+    equations: Callable[[Arrays], Arrays],
+    solve: Callable[[Arrays], Arrays],
+    targets: Arrays,
+) -> Arrays:
+    """``solve(targets)``, differentiated as a root of the `equations`."""
+    found: Arrays = lax.custom_linear_solve(
+        equations,
+        list(targets),
+        solve=lambda _, b: solve(b),
+        transpose_solve=lambda _, b: jax.linear_transpose(solve, b)(b)[0],
+    )
+    return found
+
+
+def by_division(
+    equations: Callable[[Arrays], Arrays],
+    targets: Arrays,
+    divisors: Arrays,
+    skips: Arrays,
+) -> Arrays:
+    """Solve equations that, at this point, multiply by the `divisors`."""
+    inverses = [
+        jnp.where(skip, 0, 1 / jnp.where(skip, 1, divisor))
+        for divisor, skip in zip(divisors, skips)
+    ]
+    return solution_of(
+        lambda turns: list(map(jnp.where, skips, turns, equations(turns))),
+        lambda sides: list(map(jnp.multiply, inverses, sides)),
+        targets,
+    )
+
+
+def anti_hermitian(a: Array) -> Array:
+    """The anti-Hermitian part of each matrix."""
+    return 0.5 * (a - dagger(a))
+
+
+def column_norms(a: Array) -> Array:
+    """The length of each column, as a row, without overflow."""
+    sizes = abs(a)
+    largest = sizes.max(1, keepdims=True)
+    shares = sizes / jnp.where(largest > 0, largest, 1)
+    return largest * jnp.sqrt((shares * shares).sum(1, keepdims=True))
+
 
 class Columns(NamedTuple):
-    """Facts about each value on each sheet.
+    """Facts about each value, as a row for each sheet.
 
     `block` numbers the blocks from 1, and `excess` is their rows minus
     their columns. All three are 0 on the padding.
     """
 
     block: Matrix
-    kept: Matrix
+    kept: Array
     excess: Matrix
 
+    @property
+    def together(self) -> Array:
+        """Which pairs of values belong to one block."""
+        return jnp.equal(self.block, self.block.mT) & (self.block > 0)
 
-def pairs(row: Array) -> tuple[Array, Array]:
-    """``row[i]`` and ``row[j]``, for each entry (i, j) of each sheet."""
-    shape = *row.shape, row.shape[1]
-    down, across = (lax.broadcast_in_dim(row, shape, (0, k)) for k in (1, 2))
-    return down, across
-
-
-def neighbours(values: Array, columns: Columns) -> tuple[Array, Array]:
-    """Which pairs of values count as equal, and the level of rounding."""
-    info, (x, y) = np.finfo(values.dtype), pairs(values)
-    larger, zero = lax.max(abs(x), abs(y)), lax.full_like(x, 0)
-    together = lax.eq(*pairs(columns.block))
-    largest = lax.select(together, larger, zero).max(1, keepdims=True)
-    floor = 4 * info.eps * largest + info.tiny
-    same_side = lax.eq(*pairs(columns.kept))
-    tolerance = lax.select(same_side, info.eps**0.5 * larger, zero)
-    return ~together | (abs(y - x) <= tolerance + floor), floor
+    def largest(self, row: Array) -> Array:
+        """For each value, the largest entry of `row` in its block."""
+        return jnp.where(self.together, row.mT, 0).max(1, keepdims=True)
 
 
-def solve(
-    equation: Callable[[Array], Array],
-    target: Array,
-    divisors: Array,
-    skip: Array,
+def within(
+    width: float, divisors: Array, scale: Array, columns: Columns
 ) -> Array:
-    """The x with ``equation(x) = target``, but zero wherever `skip` holds."""
-    inverse = jnp.where(skip, 0, 1 / jnp.where(skip, 1, divisors))
-    return lax.custom_linear_solve(
-        lambda x: jnp.where(skip, x, equation(x)),
-        target,
-        solve=lambda _, b: inverse * b,
-        transpose_solve=lambda _, b: inverse * b,
-    )
+    """Pairs on one side of the cut and this close, or with nothing to turn."""
+    same_side = jnp.equal(columns.kept, columns.kept.mT)
+    limit = jnp.where(same_side, width, 4 * np.finfo(scale.dtype).eps)
+    return ~columns.together | (abs(divisors) <= limit * scale)
 
 
-def rotation(s: Array, values: Array, h: Array, same: Array) -> Array:
-    """The X with ``X S - S X = H`` between unequal values."""
-    gaps = values[:, None, :] - values[:, :, None]
-    return solve(lambda x: times(x, s) - times(s, x), h, gaps, same)
+def forward_width(dtype: DTypeLike, nested: bool) -> float:
+    """The share of the scale below which forward mode skips a turn."""
+    # A second derivative divides by the gap twice.
+    return float(np.finfo(dtype).eps ** (0.25 if nested else 0.5))
 
 
-def svd_tangents(
-    factors: tuple[Array, Array, Array],
-    values: Array,
-    da: Array,
+def needless(
+    defect: Array,
+    sizes: Array,
+    divisors: Array,
+    scale: Array,
     columns: Columns,
-) -> tuple[Array, Array, Array]:
-    """dU, dS and dVh."""
-    (u, s, vh), excess = factors, columns.excess
-    same, floor = neighbours(values, columns)
-    sums = values[:, None, :] + values[:, :, None]
-    null = sums <= floor
+) -> Array:
+    """The pairs that reverse mode skips; `sizes` are the cotangents'."""
+    eps = np.finfo(scale.dtype).eps
+    same_side = jnp.equal(columns.kept, columns.kept.mT)
+    defect = jnp.where(same_side & columns.together, abs(defect), 0)
+    largest = columns.largest(sizes)
+    rounding = defect <= 16 * eps * (sizes + sizes.mT)
+    free = defect.max(1, keepdims=True) <= 256 * eps * largest
+    hopeless = within(4 * eps, divisors, scale, columns) & (
+        defect > eps**0.5 * largest
+    )
+    near = within(forward_width(scale.dtype, True), divisors, scale, columns)
+    skip = near & (rounding | free | hopeless)
+    return skip | skip.mT | within(0, divisors, scale, columns)
 
-    da_v = times(da, dagger(vh))
-    p = times(dagger(u), da_v)
-    h = 0.5 * (p + dagger(p))
-    x = rotation(s, values, h, same)
-    y = solve(lambda y: times(y, s) + times(s, y), p - h, sums, null)
-    du, dvh = times(u, x + y), times(y - x, vh)
 
-    def tilt(outside: Array, possible: Matrix) -> Array:
-        row = values[:, None, :]
-        zero = (
-            row <= np.finfo(row.dtype).eps * floor + np.finfo(row.dtype).tiny
+class EighRule(Rule):
+    """The derivative of ``a = v @ w @ v†``; `values` is w's diagonal."""
+
+    def __init__(
+        self, columns: Columns, values: Array, w: Array, v: Array
+    ) -> None:
+        self.columns, self.w, self.v = columns, w, v
+        self.gaps = values - values.mT
+        self.scale = columns.largest(abs(values))
+
+    def commutator(self, x: Array) -> Array:
+        """What the turn `x` contributes to P."""
+        return times(x, self.w) - times(self.w, x)
+
+    def project(self, da: Array) -> tuple[Array, Arrays]:
+        p = times(dagger(self.v), times(da, self.v))
+        return p, [p]
+
+    def solve(self, targets: Arrays, skips: Arrays) -> Arrays:
+        return by_division(
+            lambda turns: [self.commutator(*turns)],
+            targets,
+            [self.gaps],
+            skips,
         )
-        return solve(
-            lambda z: times(z, s),
-            outside,
-            row,
-            zero | ~possible[:, None],
-        )
 
-    if (excess > 0).any():
-        du += tilt(da_v - times(u, p), excess > 0)
-    if (excess < 0).any():
-        outside = times(dagger(u), da) - times(p, vh)
-        dvh += dagger(tilt(dagger(outside), excess < 0))
-    return du, jnp.where(null, p, jnp.where(same, h, 0)), dvh
+    def move(self, p: Array, turns: Arrays) -> Arrays:
+        x = anti_hermitian(*turns)
+        return [p - self.commutator(x), times(self.v, x)]
 
+    def skip_forward(self, nested: bool) -> Arrays:
+        width = forward_width(self.scale.dtype, nested)
+        return [within(width, self.gaps, self.scale, self.columns)]
 
-def eigh_tangents(
-    factors: tuple[Array, Array], values: Array, da: Array, columns: Columns
-) -> tuple[Array, Array]:
-    """dW and dV for a Hermitian `da`: the rule of the SVD, without Y."""
-    w, v = factors
-    same, _ = neighbours(values, columns)
-    h = times(dagger(v), times(da, v))
-    return jnp.where(same, h, 0), times(v, rotation(w, values, h, same))
+    def skip_reverse(self, cotangents: Arrays, defects: Arrays) -> Arrays:
+        sizes, (defect,) = column_norms(cotangents[1]), defects
+        return [needless(defect, sizes, self.gaps, self.scale, self.columns)]

@@ -1,12 +1,12 @@
-# Exported from notebooks/7_jax/04_spectral.py
+# Exported from notebooks/7_jax/06_spectral.py
 """The SVD and eigh of a JAX buffer, with exact derivatives."""
 
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -15,34 +15,49 @@ from tenet.dense.backend import FACTORS, Job, Ranks, results_of
 from tenet.dense.jax_factorize import (
     factorize_p,
 )
-from tenet.dense.jax_rules import Columns, eigh_tangents, svd_tangents
+from tenet.dense.jax_primitives import in_both_modes, with_rule
+from tenet.dense.jax_rules import Arrays, Columns, EighRule, Rule
 from tenet.dense.jax_stacks import (
     Stack,
     arrange,
     from_stacks,
     to_stack,
 )
+from tenet.dense.jax_svd_rules import PinvRule, PolarRule, SvdRule, floored
 from tenet.dense.packing import Array, Packing, ragged
 
 
 @functools.lru_cache(maxsize=64)
 def stacks_of(packing: Packing) -> list[Stack]:
+    """The stacks on which the blocks of a buffer are factorized."""
     return arrange([(m, n, min(m, n)) for m, n in packing.shapes])
 
 
 def columns_of(stack: Stack, packing: Packing, ranks: Ranks) -> Columns:
+    """What the rules must know about the values on a stack."""
     rows, cols = np.array(packing.shapes)[stack.members].T
     member, index = ragged(np.minimum(rows, cols))
-    where = stack.sheets[member], stack.corners[member, 2] + index
+    where = stack.sheets[member], 0 * index, stack.corners[member, 2] + index
     table = np.zeros((3, *np.max(where, 1) + 1), np.int32)
     kept = index < np.take(ranks, stack.members)[member]
     table[:, *where] = 1 + member, kept, (rows - cols)[member]
     return Columns(*table)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(1, 2))
-def on_sheets(flat: Array, job: Job, ranks: Ranks) -> Any:
-    """For each stack, the whole factors, and the values as rows."""
+def to_rows(values: Array, packing: Packing, stack: Stack) -> Array:
+    """The values of all the blocks in `packing`, as a row for each sheet."""
+    rows = Packing((1, min(shape)) for shape in packing.shapes)
+    corners = stack.corners[:, 1:] * np.array([0, 1])
+    return to_stack(values, rows, stack._replace(corners=corners))
+
+
+def as_matrices(row: Array, dtype: Any) -> Array:
+    """A stack of diagonal matrices."""
+    return row * jnp.eye(row.shape[2], dtype=dtype)[None]
+
+
+def on_sheets(flat: Array, job: Job) -> list[list[Array]]:
+    """For each stack: the values as rows, and then the whole factors."""
     name, packing, _ = job
     buffers, results = factorize_p.bind(flat, job=job), []
     for stack in stacks_of(packing):
@@ -51,43 +66,63 @@ def on_sheets(flat: Array, job: Job, ranks: Ranks) -> Any:
             FACTORS[name], buffers, results_of(job, flat.dtype)
         ):
             if axes == (2, 2):
-                row = stack._replace(
-                    corners=stack.corners[:, 1:] * np.arange(2)
-                )
-                values = to_stack(buffer, own, row)
+                values = to_rows(buffer, packing, stack)
                 factors.append(as_matrices(values, flat.dtype))
             else:
                 factors.append(to_stack(buffer, own, stack.seen(*axes)))
-        results.append((tuple(factors), values[:, 0]))
+        results.append([values, *factors])
     return results
 
 
-def as_matrices(row: Array, dtype: Any) -> Array:
-    """A stack of diagonal matrices, of a type that can hold any tangent."""
-    return row * jnp.eye(row.shape[2], dtype=dtype)[None]
-
-
-@on_sheets.defjvp
-def on_sheets_jvp(job: Job, ranks: Ranks, primals: Any, tangents: Any) -> Any:
+def differentiable(
+    job: Job, rule: Callable[..., Rule], ranks: Ranks, rtol: float | None
+) -> Callable[[Array], Any]:
+    """`on_sheets` for one job, with the given rule as its derivative."""
     name, packing, _ = job
-    results, found = on_sheets(primals[0], job, ranks), []
-    rule: Any = svd_tangents if name == "svd" else eigh_tangents
-    for (factors, values), stack in zip(results, stacks_of(packing)):
-        da = to_stack(tangents[0], packing, stack)
-        columns = columns_of(stack, packing, ranks)
-        # The rules use `values` only to solve equations in the matrices.
-        changes = rule(factors, lax.stop_gradient(values), da, columns)
-        found.append((changes, jnp.zeros_like(values)))
-    return results, found
+
+    def rule_at(columns: Columns, largest: Array, *point: Array) -> Rule:
+        if rtol is not None:
+            columns = columns._replace(kept=point[0] > rtol * largest)
+        return rule(columns, *point)
+
+    def derivative(primals: Arrays, tangents: Arrays) -> Any:
+        (flat,), found, changes = primals, factorized(*primals), []
+        largest = functools.reduce(jnp.maximum, [x[0].max() for x in found])
+        for point, stack in zip(found, stacks_of(packing)):
+            columns = columns_of(stack, packing, ranks)
+            # The rules use the values only to solve equations in the matrices.
+            values = point[0] = lax.stop_gradient(point[0])
+            if rule is SvdRule:
+                raised = as_matrices(floored(values, columns), flat.dtype)
+                point[2] = point[2] - lax.stop_gradient(point[2]) + raised
+            a = [to_stack(flat, packing, stack)] if name == "svd" else []
+            moved = in_both_modes(
+                functools.partial(rule_at, columns),
+                [lax.stop_gradient(largest), *point, *a],
+                to_stack(tangents[0], packing, stack),
+                like=point[1:],
+            )
+            changes.append([jnp.zeros_like(values), *moved])
+        return found, changes
+
+    factorized = with_rule(functools.partial(on_sheets, job=job), derivative)
+    return factorized
 
 
-def truncated(flat: Array, job: Job, ranks: Ranks | None) -> list[Array]:
+def factors_of(
+    flat: Array,
+    job: Job,
+    rule: Callable[..., Rule],
+    ranks: Ranks | None = None,
+    rtol: float | None = None,
+) -> list[Array]:
+    """The buffers of the factors, cut to the `ranks`."""
     name, packing, _ = job
     if not flat.size:
         return [flat] * len(FACTORS[name])
     ranks = ranks or tuple(map(min, packing.shapes))
     extents = (*zip(*packing.shapes), ranks)
-    factors = zip(*[x for x, _ in on_sheets(flat, job, ranks)])
+    _, *factors = zip(*differentiable(job, rule, ranks, rtol)(flat))
     return [
         from_stacks(
             arrays,
@@ -99,9 +134,19 @@ def truncated(flat: Array, job: Job, ranks: Ranks | None) -> list[Array]:
 
 
 def svd(flat: Array, packing: Packing, ranks: Ranks | None) -> list[Array]:
-    return truncated(flat, ("svd", packing, None), ranks)
+    """See `Backend.svd`."""
+    return factors_of(flat, ("svd", packing, None), SvdRule, ranks)
+
+
+def basis_free_svd(
+    flat: Array, packing: Packing, rtol: float | None
+) -> list[Array]:
+    """See `Backend.basis_free_svd`."""
+    rule = PolarRule if rtol is None else PinvRule
+    return factors_of(flat, ("svd", packing, None), rule, rtol=rtol)
 
 
 def eigh(flat: Array, packing: Packing, ranks: Ranks | None) -> list[Array]:
+    """See `Backend.eigh`."""
     every = ranks and tuple(n for n, _ in packing.shapes)
-    return truncated(flat, ("eigh", packing, every), ranks)
+    return factors_of(flat, ("eigh", packing, every), EighRule, ranks)

@@ -3,10 +3,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
+import jax
 import numpy as np
 from jax import lax
 
@@ -136,3 +138,14 @@ def times(a: Array, b: Array) -> Array:
 def dagger(a: Array) -> Array:
     a = lax.transpose(a, (0, 2, 1))
     return lax.conj(a) if a.dtype.kind == "c" else a
+
+
+@contextlib.contextmanager
+def own_settings() -> Iterator[None]:
+    """NumPy's promotion rules, and products at full precision."""
+    with (
+        jax.numpy_dtype_promotion("standard"),
+        jax.numpy_rank_promotion("allow"),
+        jax.default_matmul_precision("highest"),
+    ):
+        yield

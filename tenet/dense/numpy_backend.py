@@ -143,6 +143,9 @@ class NumpyBackend:
     def is_traced(self, flat: Matrix) -> bool:
         return False
 
+    def beside(self, flat: Matrix, other: Matrix) -> Matrix:
+        return flat
+
     def blockwise(
         self,
         kernel: Kernel,
@@ -173,6 +176,11 @@ class NumpyBackend:
             return join_all(found, packing.size)
         work = SVD_COST * packing.work
         return factors_of(singular.svd, blocks, flat, job, work, packing.costs)
+
+    def basis_free_svd(
+        self, flat: Matrix, packing: Packing, rtol: float | None
+    ) -> list[Matrix]:
+        return self.svd(flat, packing, None)
 
     def eigh(
         self, flat: Matrix, packing: Packing, ranks: Ranks | None

@@ -1,1 +1,3 @@
 """The file format behind `tenet.save` and `tenet.load`."""
+
+from tenet.storage import legs as legs

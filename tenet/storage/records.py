@@ -148,7 +148,10 @@ class Reader:
     """The inverse of `Writer`."""
 
     def __init__(
-        self, arrays: Archive, spaces: list[Any], own: Mapping[str, Symmetry]
+        self,
+        arrays: Archive | dict[str, Matrix],
+        spaces: list[Any],
+        own: Mapping[str, Symmetry],
     ) -> None:
         self.arrays, self.own = arrays, own
         self.sectors: dict[int, list[Sector]] = {}

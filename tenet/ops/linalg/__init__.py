@@ -11,6 +11,7 @@ from tenet.ops.linalg.selection import BondSelection
 from tenet.ops.linalg.singular import svd
 from tenet.ops.linalg.solving import cholesky, inv, solve
 from tenet.ops.linalg.spectra import cond, eigvalsh, lstsq, pinv, rank, svdvals
+from tenet.ops.linalg.spectral_function import funm
 from tenet.ops.linalg.triangular import lq, qr
 from tenet.ops.linalg.truncation import (
     eigh_truncated,
@@ -30,6 +31,7 @@ __all__ = [
     "eigvals",
     "eigvalsh",
     "expm",
+    "funm",
     "inv",
     "left_null",
     "logm",

@@ -4,10 +4,12 @@
 from __future__ import annotations
 
 import cmath
+import operator
 from typing import Any
 
 import numpy as np
 
+from tenet.dense.packing import promoted
 from tenet.ops.arithmetic import as_scalar
 from tenet.ops.linalg.lowering import Axes, check_finite, lower
 from tenet.structure.layout import check_square, in_map_order
@@ -39,7 +41,9 @@ def expm(
     backend, structure, data = lower(t, axes)
     check_square(structure, "expm")
     with np.errstate(over="ignore", invalid="ignore"):
-        result = backend.expm(alpha * data, structure.packing)
+        result = backend.expm(
+            operator.mul(*promoted(data, alpha)), structure.packing
+        )
     if not backend.is_traced(result):
         check_finite(structure, result, "the exponential overflows")
     return derived(in_map_order(structure), result, t)

@@ -8,7 +8,7 @@ import numbers
 
 import numpy as np
 
-from tenet.dense.powers import of_values
+from tenet.dense.powers import of_diagonals
 from tenet.ops.linalg.lowering import Axes, lower
 from tenet.ops.linalg.solving import (
     checked,
@@ -20,7 +20,7 @@ from tenet.structure.layout import (
 )
 from tenet.tensor import (
     SymmetricTensor,
-    derived,
+    descending_from,
     wrap,
     wrap_diagonal,
 )
@@ -29,21 +29,20 @@ from tenet.tensor import (
 def function_of(
     t: SymmetricTensor, axes: Axes, exponent: float | None, name: str
 ) -> SymmetricTensor:
+    """A fractional power of a square map, or for None its logarithm."""
     backend, structure, data = lower(t, axes)
     check_square(structure, name)
     structure, packing = in_map_order(structure), structure.packing
     if axes is None and t._diagonal is not None:
-        result = wrap_diagonal(structure, of_values(t._diagonal, exponent))
-    elif not backend.is_traced(data):
-        if exponent is None or exponent < 0:
-            inv(wrap(structure, data))  # refuses a singular map
-        result = wrap(structure, backend.power(data, packing, exponent))
+        values = of_diagonals(t._diagonal, structure.rows.totals, exponent)
+        result = wrap_diagonal(structure, values)
     else:
-        flat = backend.power(data, packing, exponent)
         if exponent is None or exponent < 0:
-            flat = flat + 0 * backend.frozen(inv(wrap(structure, data)).data)
-        result = derived(structure, flat, t)
-    return checked(result, f"{name} has no finite value")
+            # This refuses a singular map, or under a trace makes it NaN.
+            inverse = inv(wrap(structure, backend.frozen(data))).data
+            data = data * (1 + 0 * inverse)
+        result = wrap(structure, backend.power(data, packing, exponent))
+    return checked(descending_from(result, t), f"{name} has no finite value")
 
 
 def sqrtm(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
@@ -70,7 +69,7 @@ def matrix_power(
 
     A real map with negative eigenvalues has complex fractional powers. Under
     a JAX trace the type cannot change, so the result is NaN unless `t` is
-    complex; it is also NaN for a map that can hardly be diagonalised.
+    complex.
 
     Raises
     ------
@@ -88,9 +87,9 @@ def matrix_power(
     base = t if axes is None else wrap(structure, data)
     base = inv(base) if whole < 0 else base
     ones = np.ones(sum(structure.rows.totals), base.dtype)
-    result = wrap_diagonal(in_map_order(structure), ones).to_backend(
-        backend.name
-    )
+    result = wrap_diagonal(in_map_order(structure), ones)
+    if backend.name != "numpy":
+        result = wrap(result.structure, backend.beside(result.data, data))
     with np.errstate(all="ignore"):
         for bit in f"{abs(whole):b}":
             result = result @ result @ base if bit == "1" else result @ result

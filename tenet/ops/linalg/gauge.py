@@ -20,7 +20,7 @@ from tenet.tensor import (
 def phase_of(backend: Backend, x: Array) -> Array:
     """``x / abs(x)``, and 1 at zero."""
     x = backend.xp.where(x == 0, 1, x)
-    return x / abs(x)
+    return x / abs(x).astype(x.dtype)
 
 
 def column_phases(backend: Backend, a: Array) -> tuple[Array]:

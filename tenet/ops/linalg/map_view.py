@@ -8,7 +8,9 @@ import inspect
 from typing import Any
 
 import tenet
-from tenet.tensor import SymmetricTensor
+from tenet.tensor import (
+    SymmetricTensor,
+)
 
 
 class MapView:

@@ -32,9 +32,10 @@ def null_frame(structure: Structure, left: bool) -> tuple[Frame, Packing]:
     if not any(excess):
         name, other = ("left", "right") if left else ("right", "left")
         raise ValueError(
-            f"the {name} null space is empty: the (rows, cols) of the sectors "
-            f"are {dict(zip(labels.sectors, packing.shapes))}; "
-            f"did you mean {other}_null?"
+            f"the shapes guarantee no {name} null space: the (rows, cols) of "
+            f"the sectors are {dict(zip(labels.sectors, packing.shapes))}. "
+            f"Did you mean {other}_null? The null vectors of a rank-deficient "
+            "block are those of the zero values in `svd`"
         )
     return around(structure, space_on(labels, excess), None), packing
 

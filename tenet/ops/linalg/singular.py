@@ -52,7 +52,8 @@ def svd(
     U : SymmetricTensor
         The left legs, then the bond (``IN``).
     S : SymmetricTensor
-        Real and diagonal, descending within each sector.
+        Real and diagonal, descending within each sector. Under a JAX trace
+        it has the type of `t`, with no imaginary part.
     Vh : SymmetricTensor
         The bond (``OUT``), then the right legs.
 
@@ -87,6 +88,6 @@ def svd(
         flats = finish_svd(
             [x.staged for x in found], ranks, host, structure.packing
         )
-        u, s, vh = map(backend.xp.asarray, flats)
+        u, s, vh = (backend.beside(flat, data) for flat in flats)
     factors = wrap(left, u), wrap_spectrum(middle, s, data), wrap(right, vh)
     return gauged(factors, fix_phases)

@@ -20,6 +20,7 @@ from tenet.tensor import (
     SymmetricTensor,
     check_tensor,
     derived,
+    descending_from,
     stored,
     wrap,
     wrap_diagonal,
@@ -89,7 +90,8 @@ def inv(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
     result = in_map_order(mirrored(structure))
     if axes is None and t._diagonal is not None:
         with np.errstate(all="ignore"):
-            return checked(wrap_diagonal(result, 1 / t._diagonal), SINGULAR)
+            inverse = wrap_diagonal(result, 1 / t._diagonal)
+        return checked(descending_from(inverse, t), SINGULAR)
     (flat,) = backend.blockwise(solve_block, (data,), (structure.packing,))
     return checked(derived(result, flat, t), SINGULAR)
 

@@ -15,17 +15,17 @@ from tenet.dense.packing import Array
 from tenet.ops.composition import adjoint
 from tenet.ops.linalg.hermitian import lower_hermitian
 from tenet.ops.linalg.lowering import Axes, frame_of, lower
-from tenet.ops.linalg.singular import svd
+from tenet.ops.linalg.polar_form import basis_free_svd
 from tenet.ops.linalg.solving import (
     check_right_side,
     inv,
 )
 from tenet.structure.layout import (
     Structure,
-    structure_of,
 )
 from tenet.tensor import (
     SymmetricTensor,
+    wrap,
     wrap_diagonal,
     wrap_spectrum,
 )
@@ -65,21 +65,22 @@ def eigvalsh(
     )
 
 
-def above_cutoff(
-    s: SymmetricTensor, structure: Structure, rtol: float | None
-) -> tuple[Array, Array]:
+def as_rtol(rtol: float | None, structure: Structure, data: Array) -> float:
+    """A user's relative cutoff, or the default for this map."""
+    if rtol is not None:
+        return as_tolerance(rtol, "rtol")
+    size = max(structure.rows.space.dim, structure.cols.space.dim)
+    return float(size * np.finfo(data.dtype).eps)
+
+
+def above_cutoff(s: SymmetricTensor, rtol: float) -> tuple[Array, Array]:
     """The values of a diagonal tensor, and which of them count as non-zero."""
-    if rtol is None:
-        rtol = (
-            max(structure.rows.space.dim, structure.cols.space.dim)
-            * np.finfo(s.dtype).eps
-        )
     values = (
-        s.data[s.structure.packing.diagonal]
+        s.data[s.structure.packing.diagonal].real
         if s._diagonal is None
         else s._diagonal
     )
-    return values, values > as_tolerance(rtol, "rtol") * values.max(initial=0)
+    return values, values > rtol * values.max(initial=0)
 
 
 def rank(
@@ -88,12 +89,16 @@ def rank(
     """The dense rank: the qdims of the values above `rtol` of the largest.
 
     By default `rtol` is the machine epsilon times the larger dense dimension.
+    Under a JAX trace the result is a float, so that it can be NaN.
     """
     backend, structure, data = lower(t, axes)
-    s = values_of(backend, structure, data, False)
-    _, large = above_cutoff(s, structure, rtol)
+    s = values_of(backend, structure, backend.frozen(data), False)
+    values, large = above_cutoff(s, as_rtol(rtol, structure, data))
     qdims = structure.labels.qdims.repeat(s.legs[0].space.degeneracies)
-    return (large * qdims).sum() if qdims.size else 0
+    if backend.is_traced(values):
+        qdims = qdims.astype(values.dtype)
+        return (backend.xp.where(large, qdims, 0) + 0 * values).sum()
+    return backend.xp.where(large, qdims, 0).sum() if qdims.size else 0
 
 
 def cond(t: SymmetricTensor, axes: Axes = None) -> Any:
@@ -106,7 +111,7 @@ def cond(t: SymmetricTensor, axes: Axes = None) -> Any:
         structure.cols.space,
     ):
         return math.inf  # the dense map has zeros that no block accounts for
-    values, _ = above_cutoff(s, structure, 0)
+    values, _ = above_cutoff(s, 0)
     with np.errstate(all="ignore"):
         return backend.xp.where(
             values.min() == 0, np.inf, values.max() / values.min()
@@ -116,9 +121,11 @@ def cond(t: SymmetricTensor, axes: Axes = None) -> Any:
 def pseudo_inverse_factors(
     t: SymmetricTensor, axes: Axes, rtol: float | None
 ) -> tuple[SymmetricTensor, SymmetricTensor]:
-    u, s, vh = svd(t, axes)
-    legs = u.codomain + vh.domain
-    values, large = above_cutoff(s, structure_of(t.provider, legs), rtol)
+    """Two maps whose product is the pseudo-inverse."""
+    _, structure, data = lower(t, axes)
+    rtol = as_rtol(rtol, structure, data)
+    u, s, vh = basis_free_svd(wrap(structure, data), None, rtol)
+    values, large = above_cutoff(s, rtol)
     keep, fill = (
         wrap_diagonal(s.structure, x.astype(s.dtype)) for x in (large, ~large)
     )

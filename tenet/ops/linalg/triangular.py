@@ -37,7 +37,8 @@ def qr_block(
     q, r = backend.qr(a)
     if not positive:
         return q, r
-    phases = phase_of(backend, r.diagonal())
+    # The diagonal is real, so its signs have no derivative.
+    phases = phase_of(backend, backend.frozen(r.diagonal()))
     return q * phases, phases.conj()[:, None] * r
 
 

@@ -27,7 +27,14 @@ from tenet.ops.linalg.selection import BondSelection, select
 from tenet.ops.linalg.singular import is_randomized
 from tenet.structure.layout import Structure
 from tenet.structure.spaces import space_on
-from tenet.tensor import SymmetricTensor, check_tensor, wrap, wrap_spectrum
+from tenet.tensor import (
+    SymmetricTensor,
+    check_tensor,
+    derived,
+    stored,
+    wrap,
+    wrap_spectrum,
+)
 
 Seed: TypeAlias = int | np.random.Generator
 
@@ -51,9 +58,13 @@ def on_host(
 def like(t: SymmetricTensor, factors: Factors, fix_phases: bool) -> Factors:
     """The factors in the wanted gauge, back on the backend of `t`."""
     factors = gauged(factors, fix_phases)
-    if (name := t.backend) == "numpy":
+    if (backend := backend_of(stored(t))).name == "numpy":
         return factors
-    return cast("Factors", tuple(x.to_backend(name) for x in factors))
+    moved = [
+        derived(x.structure, backend.beside(x.data, t.data), x)
+        for x in factors
+    ]
+    return cast("Factors", tuple(moved))
 
 
 def decide(

@@ -7,9 +7,11 @@
 # ## A norm with a derivative at zero
 #
 # The gradient of $\lVert x\rVert$ is $x/\lVert x\rVert$, which is NaN at the
-# origin and spoils even $\lVert x\rVert^2$. We define it as zero there. To
-# cover the whole range of magnitudes without a branch, the squares are summed
-# at three scales at once.
+# origin and spoils even $\lVert x\rVert^2$. We define it as zero there. The
+# second derivative of the square is not zero, however, and for that one we
+# round the tip of the cone: the norm gets a tiny floor, which cancels again.
+# To cover the whole range of magnitudes without a branch, the squares are
+# summed at three scales at once.
 
 # %% tags=["export", "hide-input"] module="tenet.dense.jax_backend"
 """The dense kernels on JAX."""
@@ -25,16 +27,24 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tenet.dense import jax_exponential, jax_powers, jax_spectral
-from tenet.dense.backend import Backend, Kernel, get_backend
+from tenet.dense import (
+    jax_exponential,
+    jax_funm,
+    jax_powers,
+    jax_qr,
+    jax_spectral,
+)
+from tenet.dense.backend import Kernel, TracingBackend, get_backend
 from tenet.dense.boxes import Plan
 from tenet.dense.jax_each import each
+from tenet.dense.jax_primitives import with_rule
 from tenet.dense.jax_shuffle import Shuffle, shuffle
 from tenet.dense.jax_stacks import (
     arrange,
     equal,
     from_stacks,
     one_each,
+    own_settings,
     times,
     to_stack,
 )
@@ -49,8 +59,8 @@ def dot(a: Array, b: Array) -> Array:
     return (a.conj() * b).sum()
 
 
-@jax.custom_jvp
-def norm(flat: Array) -> Array:
+def scaled_norm(flat: Array) -> Array:
+    """The 2-norm, without overflow or underflow."""
     info = np.finfo(flat.dtype)
     big = 2.0 ** int(0.7 * info.maxexp)
     # Unhindered, the compiler may square the scales first, which overflows.
@@ -62,11 +72,18 @@ def norm(flat: Array) -> Array:
     return lax.select(plain < 2.0 ** (-0.3 * info.maxexp), grown / big, large)
 
 
-@norm.defjvp
-def norm_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    size = norm(primals[0])
-    direction = primals[0] * (1 / jnp.where(size == 0, 1, size))
-    return size, jnp.vdot(direction, tangents[0], precision="highest").real
+def norm(flat: Array, nested: bool = False) -> Array:
+    """The 2-norm; `nested` inside its own derivative."""
+
+    def rule(primals: Any, tangents: Any) -> tuple[Array, Array]:
+        size = norm(primals[0], nested=True)
+        floored = (
+            jnp.where(size == 0, np.finfo(flat.dtype).tiny ** 0.5, 0) + size
+        )
+        slope = dot(primals[0] * (1 / floored), tangents[0]).real
+        return floored if nested else size, slope
+
+    return with_rule(scaled_norm, rule)(flat)
 
 
 # %%
@@ -74,14 +91,14 @@ jax.config.update("jax_enable_x64", True)
 for scale in 1e-200, 1.0, 1e200:
     assert np.isclose(norm(jnp.array([3.0, 4]) * scale) / scale, 5)
 assert not jax.grad(lambda x: norm(x) ** 2)(jnp.zeros(2)).any()
+assert np.allclose(jax.hessian(lambda x: norm(x) ** 2)(jnp.zeros(1)), 2)
 
 # %% [markdown]
 # ## The remaining kernels
 #
 # Moves, adjoints and diagonals are [shuffles](01_stacks.py), and a product is
 # one batched product for each stack. `blockwise` cannot pad, since it knows
-# nothing of its kernel, so it maps the kernel over blocks of equal shape. Only
-# the null space needs a derivative of our own.
+# nothing of its kernel, so it maps the kernel over blocks of equal shape.
 
 
 # %% tags=["export"]
@@ -135,8 +152,7 @@ def blockwise(
 ) -> list[Array]:
     @jax.vmap
     def batch(*matrices: Array) -> list[Array]:
-        with jax.default_matmul_precision("highest"):
-            found = kernel(BACKEND, *matrices, *options)
+        found = kernel(BACKEND, *matrices, *options)
         return [jnp.atleast_2d(x) for x in found]
 
     classes = equal(list(zip(*[packing.shapes for packing in packings])))
@@ -150,39 +166,6 @@ def blockwise(
         packing = Packing(shapes[i] for i in sorted(shapes))
         results.append(from_stacks(arrays, packing, stacks))
     return results
-
-
-@jax.custom_jvp
-def complement(a: Array) -> Array:
-    """The columns that the complete QR of a tall matrix adds."""
-    return jnp.linalg.qr(a, "complete")[0][:, a.shape[1] :]
-
-
-@complement.defjvp
-def complement_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    """The complement tilts against Q, and turns as the reflectors make it.
-
-    Where LAPACK skips a reflector that turn is singular, and JAX's own rule
-    gives NaN. No function of the null *space* depends on it, so we omit it.
-    """
-    (q, _), (dq, _) = jax.jvp(jnp.linalg.qr, primals, tangents)
-    n, null = q.shape[1], complement(primals[0])
-    top = q[:n].conj().T - jnp.eye(n, dtype=q.dtype)
-    smooth = jnp.linalg.slogdet(top)[1] > -1
-    inverse = smooth * jnp.linalg.inv(
-        jnp.where(smooth, top, jnp.eye(n, dtype=q.dtype))
-    )
-    z = inverse @ q[n:].conj().T
-    dz = inverse @ (dq[n:].conj().T - dq[:n].conj().T @ z)
-    turn = null.conj().T @ dq @ z - null[:n].conj().T @ dz
-    return null, null @ turn - q @ (dq.conj().T @ null)
-
-
-def qr(a: Array, complete: bool = False) -> tuple[Array, Array]:
-    if not a.size:
-        return jnp.eye(len(a), len(a) * complete, dtype=a.dtype), a[:0]
-    q, r = jnp.linalg.qr(a)
-    return jnp.hstack([q, complement(a)]) if complete else q, r
 
 
 # %% [markdown]
@@ -207,26 +190,36 @@ def at_hand(array: Array) -> bool:
     return not others and first.platform == "cpu"
 
 
+def beside(flat: Array, *others: Array) -> Array:
+    """A NumPy array on the device to which one of the `others` is bound."""
+    for other in others:
+        concrete = not isinstance(other, np.ndarray | jax.core.Tracer)
+        if concrete and other.committed and len(other.devices()) == 1:
+            return jax.device_put(flat, *other.devices())
+    return jnp.asarray(flat)
+
+
 def dispatched(function: Callable[..., Any], *arrays: int) -> Any:
     """A backend method; the arguments other than `arrays` are static."""
     static = [i for i in range(8) if i not in arrays]
     compiled = functools.cache(
         lambda count: jax.jit(
-            function, static_argnums=static[: count - len(arrays)]
+            own_settings()(function),
+            static_argnums=static[: count - len(arrays)],
         )
     )
 
     def method(*arguments: Any, **hints: Any) -> Any:
-        if not all(
-            map(at_hand, jax.tree.leaves([arguments[i] for i in arrays]))
-        ):
+        given = jax.tree.leaves([arguments[i] for i in arrays])
+        if not all(map(at_hand, given)):
             return compiled(len(arguments))(*arguments)
         on_host = [
             jax.tree.map(np.asarray, x) if i in arrays else x
             for i, x in enumerate(arguments)
         ]
         by_numpy = getattr(get_backend("numpy"), function.__name__)
-        return jax.tree.map(jnp.asarray, by_numpy(*on_host, **hints))
+        found = by_numpy(*on_host, **hints)
+        return jax.tree.map(lambda x: beside(x, *given), found)
 
     return staticmethod(method)
 
@@ -236,6 +229,7 @@ class JaxBackend:
     xp: Any = jnp
 
     adjoint = dispatched(adjoint, 0)
+    basis_free_svd = dispatched(jax_spectral.basis_free_svd, 0)
     blockwise = dispatched(blockwise, 1)
     diagonal = dispatched(diagonal, 0)
     dot = dispatched(dot, 0, 1)
@@ -246,7 +240,9 @@ class JaxBackend:
     norm = dispatched(norm, 0)
     power = dispatched(jax_powers.power, 0)
     svd = dispatched(jax_spectral.svd, 0)
-    qr = staticmethod(qr)
+    qr = staticmethod(jax_qr.qr)
+    funm = staticmethod(jax_funm.funm)
+    beside: Any = staticmethod(beside)
     frozen: Any = staticmethod(lax.stop_gradient)
     eigvals = staticmethod(jnp.linalg.eigvals)
 
@@ -257,7 +253,7 @@ class JaxBackend:
         )
 
 
-BACKEND: Backend = JaxBackend()
+BACKEND: TracingBackend = JaxBackend()
 
 # %% [markdown]
 # ## One leaf
@@ -266,14 +262,18 @@ BACKEND: Backend = JaxBackend()
 # everything else static. A tensor is a pytree with a single leaf, its buffer,
 # however many sectors it has.
 #
-# There is one more static bit. The $S$ of a complex tensor is real, but
-# [its tangent is not](02_rules.py). So under JAX its buffer is complex, and a
-# flag says that the imaginary part is zero. `S.dtype`, `S.data` and
-# `to_matrices(S)` are real, while tenet's operations use the full buffer.
+# The $S$ of a complex tensor is real, but [its tangent is not](02_rules.py),
+# and JAX gives a tangent the type of its value. So **under a trace, $S$ and
+# $W$ have the type of the tensor**, with an imaginary part of zero. Outside
+# they are real. A loop must get back the type that it was given, so such a
+# factor, and whatever real tensor is made from it, turns complex as it enters.
 
 # %% tags=["export"] module="tenet.pytree"
 """Registration of SymmetricTensor with JAX."""
 
+from jax import export
+
+import tenet
 from tenet.structure.layout import Structure
 
 
@@ -294,7 +294,14 @@ def unflatten(structure: Structure, leaves: Any) -> SymmetricTensor:
 
 
 def register() -> None:
+    """Tell JAX how to take a tensor apart, and how to export its legs."""
     jax.tree_util.register_pytree_node(SymmetricTensor, flatten, unflatten)
+    export.register_pytree_node_serialization(
+        SymmetricTensor,
+        serialized_name="tenet.SymmetricTensor",
+        serialize_auxdata=tenet.storage.legs.to_bytes,
+        deserialize_auxdata=tenet.storage.legs.from_bytes,
+    )
 
 
 # %% [markdown]
@@ -373,7 +380,6 @@ def grad(
 
 
 # %%
-import tenet
 from tenet import GradedSpace
 from tenet.symmetry import SU2, SU2Sector
 

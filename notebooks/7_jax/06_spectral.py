@@ -30,13 +30,14 @@ from jax import lax
 from jax.custom_batching import custom_vmap
 from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import batching, mlir
 
 from tenet.dense import numpy_backend
 from tenet.dense.backend import FACTORS, Job, Ranks, results_of
 from tenet.dense.drivers import probe
 from tenet.dense.jax_each import each
-from tenet.dense.jax_rules import Columns, eigh_tangents, svd_tangents
+from tenet.dense.jax_primitives import in_both_modes, with_rule
+from tenet.dense.jax_rules import Arrays, Columns, EighRule, Rule
 from tenet.dense.jax_stacks import (
     Stack,
     arrange,
@@ -44,9 +45,11 @@ from tenet.dense.jax_stacks import (
     equal,
     from_stacks,
     one_each,
+    own_settings,
     times,
     to_stack,
 )
+from tenet.dense.jax_svd_rules import PinvRule, PolarRule, SvdRule, floored
 from tenet.dense.magnitude import all_finite
 from tenet.dense.packing import Array, Matrix, Packing, ragged
 from tenet.dense.threads import start_workers
@@ -82,23 +85,51 @@ def retried(fast: Driver, slow: Driver, a: Array) -> Any:
     return lax.cond(anywhere(failed.any()), slow, lambda _: first, a)
 
 
-def svd_stack(a: Array) -> Any:
-    fast, slow = (functools.partial(svd_by, slow=x) for x in (False, True))
-    if min(a.shape[1:]) <= UNDIVIDED and jax.default_backend() == "cpu":
+# %% [markdown]
+# On a CPU the slow driver is QR iteration. JAX offers that for the SVD only.
+# But a Hermitian matrix that is shifted until it has no negative eigenvalues
+# has its SVD as an eigensystem. The errors are relative to the shifted matrix,
+# so the shift must be no larger than needed.
+#
+# An accelerator or an exported program may lack that driver. A failure is an
+# accident of one matrix's rounding, so the *portable* way is to reflect the
+# matrix and try again.
+
+
+# %% tags=["export"]
+def reflected(a: Array) -> Array:
+    """The columns of `a`, reflected in a fixed, irregular plane."""
+    normal = probe(a.shape[1], a.dtype.char)[0]
+    normal = np.tile(normal / np.linalg.norm(normal), (len(a), 1, 1))
+    return a - 2 * times(normal.mT, times(normal, a))
+
+
+def svd_stack(a: Array, portable: bool) -> Any:
+    """u, the values as a row, and vh."""
+
+    def slow(a: Array) -> Sequence[Array]:
+        if not portable:
+            return svd_by(a, slow=True)
+        u, s, vh = svd_by(reflected(a), slow=False)
+        return reflected(u), s, vh
+
+    if min(a.shape[1:]) <= UNDIVIDED and not portable:
         return slow(a)
-    return retried(fast, slow, a)
+    return retried(functools.partial(svd_by, slow=False), slow, a)
 
 
-def eigh_stack(a: Array, by_size: bool) -> Sequence[Array]:
+def eigh_stack(a: Array, portable: bool, by_size: bool) -> Sequence[Array]:
+    """The values as a row, and v."""
+
     def fast(a: Array) -> Sequence[Array]:
-        v, w = lax.linalg.eigh(
-            a, symmetrize_input=False, sort_eigenvalues=False
-        )
+        v, w = lax.linalg.eigh(a, symmetrize_input=False)
         return w[:, None], v
 
     def slow(a: Array) -> Sequence[Array]:
-        # Shifted to be positive, the matrix has its SVD as eigensystem.
-        shift = 2 * abs(a).sum(1, keepdims=True).max(2, keepdims=True)
+        if portable:
+            w, v = fast(reflected(dagger(reflected(a))))
+            return w, reflected(v)
+        shift = svd_by(a, slow=True)[1][..., :1]
         u, s, _ = svd_by(a + shift * np.eye(a.shape[1], dtype=a.dtype), True)
         return (s - shift)[..., ::-1], u[..., ::-1]
 
@@ -115,16 +146,19 @@ def eigh_stack(a: Array, by_size: bool) -> Sequence[Array]:
 
 
 # %% tags=["export"]
-def by_jax(flat: Array, job: Job) -> Sequence[Array]:
+@own_settings()
+def by_jax(flat: Array, job: Job, portable: bool = True) -> Sequence[Array]:
     """The factors of a buffer, or of each buffer in an array of them."""
     if flat.ndim > 1:
-        return jax.vmap(functools.partial(by_jax, job=job))(flat)
+        return jax.vmap(lambda one: by_jax(one, job, portable))(flat)
     name, packing, ranks = job
-    poison = jnp.vdot(flat - flat, flat).real
+    poison = (flat - flat).sum().real
     flat = jnp.where(jnp.isfinite(flat), flat, 0)
-    driver = svd_stack
+    driver = functools.partial(svd_stack, portable=portable)
     if name == "eigh":
-        driver = functools.partial(eigh_stack, by_size=bool(ranks))
+        driver = functools.partial(
+            eigh_stack, portable=portable, by_size=bool(ranks)
+        )
     shapes = packing.shapes
     stacks = [one_each(x) for x in equal(shapes) if min(shapes[x[0]])]
     found = zip(*[each(driver, to_stack(flat, packing, x)) for x in stacks])
@@ -199,7 +233,9 @@ def lower_for_cpu(context: Any, flat: Any, *, job: Job) -> Any:
     if job[1].work < WORTH_A_CALLBACK or not stays_here(
         context.module_context
     ):
-        return mlir.lower_fun(by_jax)(context, flat, job=job)
+        exported = context.module_context.lowering_parameters.for_export
+        lowered = mlir.lower_fun(by_jax)
+        return lowered(context, flat, job=job, portable=exported)
 
     def fill(_: Any, buffers: Any, flat: Any) -> None:
         by_numpy(np.asarray(flat), list(map(np.asarray, buffers)), job)
@@ -225,12 +261,6 @@ def factorize_batched(args: Any, axes: Any, *, job: Job) -> Any:
     return results, [0] * len(results)
 
 
-def stock_jvp(primals: Any, tangents: Any, *, job: Job) -> Any:
-    # A second derivative through `lax.scan` sheds every `custom_jvp`.
-    return jax.jvp(functools.partial(by_jax, job=job), [*primals], [*tangents])
-
-
-ad.primitive_jvps[factorize_p] = stock_jvp
 factorize_p.def_impl(by_jax)
 factorize_p.def_abstract_eval(factor_types)
 mlir.register_lowering(factorize_p, mlir.lower_fun(by_jax))
@@ -248,10 +278,8 @@ assert np.allclose(program(flat)[1], np.concatenate(exact))
 # %% [markdown]
 # ## Attaching the rules
 #
-# The rule always sees the *whole* decomposition, and truncation is a plain
-# slice afterwards. That is how the discarded values get their say in the
-# gradient. Written as a `custom_jvp`, one rule serves both forward and reverse
-# mode.
+# The rules want the factors on sheets, and the values as whole matrices of a
+# type that can hold any tangent.
 
 # %% tags=["export"] module="tenet.dense.jax_spectral"
 """The SVD and eigh of a JAX buffer, with exact derivatives."""
@@ -259,22 +287,35 @@ assert np.allclose(program(flat)[1], np.concatenate(exact))
 
 @functools.lru_cache(maxsize=64)
 def stacks_of(packing: Packing) -> list[Stack]:
+    """The stacks on which the blocks of a buffer are factorized."""
     return arrange([(m, n, min(m, n)) for m, n in packing.shapes])
 
 
 def columns_of(stack: Stack, packing: Packing, ranks: Ranks) -> Columns:
+    """What the rules must know about the values on a stack."""
     rows, cols = np.array(packing.shapes)[stack.members].T
     member, index = ragged(np.minimum(rows, cols))
-    where = stack.sheets[member], stack.corners[member, 2] + index
+    where = stack.sheets[member], 0 * index, stack.corners[member, 2] + index
     table = np.zeros((3, *np.max(where, 1) + 1), np.int32)
     kept = index < np.take(ranks, stack.members)[member]
     table[:, *where] = 1 + member, kept, (rows - cols)[member]
     return Columns(*table)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(1, 2))
-def on_sheets(flat: Array, job: Job, ranks: Ranks) -> Any:
-    """For each stack, the whole factors, and the values as rows."""
+def to_rows(values: Array, packing: Packing, stack: Stack) -> Array:
+    """The values of all the blocks in `packing`, as a row for each sheet."""
+    rows = Packing((1, min(shape)) for shape in packing.shapes)
+    corners = stack.corners[:, 1:] * np.array([0, 1])
+    return to_stack(values, rows, stack._replace(corners=corners))
+
+
+def as_matrices(row: Array, dtype: Any) -> Array:
+    """A stack of diagonal matrices."""
+    return row * jnp.eye(row.shape[2], dtype=dtype)[None]
+
+
+def on_sheets(flat: Array, job: Job) -> list[list[Array]]:
+    """For each stack: the values as rows, and then the whole factors."""
     name, packing, _ = job
     buffers, results = factorize_p.bind(flat, job=job), []
     for stack in stacks_of(packing):
@@ -283,43 +324,75 @@ def on_sheets(flat: Array, job: Job, ranks: Ranks) -> Any:
             FACTORS[name], buffers, results_of(job, flat.dtype)
         ):
             if axes == (2, 2):
-                row = stack._replace(
-                    corners=stack.corners[:, 1:] * np.arange(2)
-                )
-                values = to_stack(buffer, own, row)
+                values = to_rows(buffer, packing, stack)
                 factors.append(as_matrices(values, flat.dtype))
             else:
                 factors.append(to_stack(buffer, own, stack.seen(*axes)))
-        results.append((tuple(factors), values[:, 0]))
+        results.append([values, *factors])
     return results
 
 
-def as_matrices(row: Array, dtype: Any) -> Array:
-    """A stack of diagonal matrices, of a type that can hold any tangent."""
-    return row * jnp.eye(row.shape[2], dtype=dtype)[None]
+# %% [markdown]
+# A rule always sees the *whole* decomposition, and truncation is a plain slice
+# afterwards. That is how the discarded values get their say in the gradient.
+# For a pseudo-inverse it is `rtol` that decides which values count as kept.
 
 
-@on_sheets.defjvp
-def on_sheets_jvp(job: Job, ranks: Ranks, primals: Any, tangents: Any) -> Any:
+# %% tags=["export"]
+def differentiable(
+    job: Job, rule: Callable[..., Rule], ranks: Ranks, rtol: float | None
+) -> Callable[[Array], Any]:
+    """`on_sheets` for one job, with the given rule as its derivative."""
     name, packing, _ = job
-    results, found = on_sheets(primals[0], job, ranks), []
-    rule: Any = svd_tangents if name == "svd" else eigh_tangents
-    for (factors, values), stack in zip(results, stacks_of(packing)):
-        da = to_stack(tangents[0], packing, stack)
-        columns = columns_of(stack, packing, ranks)
-        # The rules use `values` only to solve equations in the matrices.
-        changes = rule(factors, lax.stop_gradient(values), da, columns)
-        found.append((changes, jnp.zeros_like(values)))
-    return results, found
+
+    def rule_at(columns: Columns, largest: Array, *point: Array) -> Rule:
+        if rtol is not None:
+            columns = columns._replace(kept=point[0] > rtol * largest)
+        return rule(columns, *point)
+
+    def derivative(primals: Arrays, tangents: Arrays) -> Any:
+        (flat,), found, changes = primals, factorized(*primals), []
+        largest = functools.reduce(jnp.maximum, [x[0].max() for x in found])
+        for point, stack in zip(found, stacks_of(packing)):
+            columns = columns_of(stack, packing, ranks)
+            # The rules use the values only to solve equations in the matrices.
+            values = point[0] = lax.stop_gradient(point[0])
+            if rule is SvdRule:
+                raised = as_matrices(floored(values, columns), flat.dtype)
+                point[2] = point[2] - lax.stop_gradient(point[2]) + raised
+            a = [to_stack(flat, packing, stack)] if name == "svd" else []
+            moved = in_both_modes(
+                functools.partial(rule_at, columns),
+                [lax.stop_gradient(largest), *point, *a],
+                to_stack(tangents[0], packing, stack),
+                like=point[1:],
+            )
+            changes.append([jnp.zeros_like(values), *moved])
+        return found, changes
+
+    factorized = with_rule(functools.partial(on_sheets, job=job), derivative)
+    return factorized
 
 
-def truncated(flat: Array, job: Job, ranks: Ranks | None) -> list[Array]:
+# %% [markdown]
+# The backend's methods differ only in their rule.
+
+
+# %% tags=["export"]
+def factors_of(
+    flat: Array,
+    job: Job,
+    rule: Callable[..., Rule],
+    ranks: Ranks | None = None,
+    rtol: float | None = None,
+) -> list[Array]:
+    """The buffers of the factors, cut to the `ranks`."""
     name, packing, _ = job
     if not flat.size:
         return [flat] * len(FACTORS[name])
     ranks = ranks or tuple(map(min, packing.shapes))
     extents = (*zip(*packing.shapes), ranks)
-    factors = zip(*[x for x, _ in on_sheets(flat, job, ranks)])
+    _, *factors = zip(*differentiable(job, rule, ranks, rtol)(flat))
     return [
         from_stacks(
             arrays,
@@ -331,12 +404,22 @@ def truncated(flat: Array, job: Job, ranks: Ranks | None) -> list[Array]:
 
 
 def svd(flat: Array, packing: Packing, ranks: Ranks | None) -> list[Array]:
-    return truncated(flat, ("svd", packing, None), ranks)
+    """See `Backend.svd`."""
+    return factors_of(flat, ("svd", packing, None), SvdRule, ranks)
+
+
+def basis_free_svd(
+    flat: Array, packing: Packing, rtol: float | None
+) -> list[Array]:
+    """See `Backend.basis_free_svd`."""
+    rule = PolarRule if rtol is None else PinvRule
+    return factors_of(flat, ("svd", packing, None), rule, rtol=rtol)
 
 
 def eigh(flat: Array, packing: Packing, ranks: Ranks | None) -> list[Array]:
+    """See `Backend.eigh`."""
     every = ranks and tuple(n for n, _ in packing.shapes)
-    return truncated(flat, ("eigh", packing, every), ranks)
+    return factors_of(flat, ("eigh", packing, every), EighRule, ranks)
 
 
 # %%

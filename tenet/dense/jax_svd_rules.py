@@ -1,0 +1,177 @@
+# Exported from notebooks/7_jax/03_svd_rules.py
+"""The derivatives of the SVD, the polar factors and the pseudo-inverse."""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from tenet.dense.jax_rules import (
+    Arrays,
+    Columns,
+    Rule,
+    anti_hermitian,
+    by_division,
+    column_norms,
+    forward_width,
+    needless,
+    within,
+)
+from tenet.dense.jax_stacks import dagger, times
+from tenet.dense.packing import Array
+
+NULL = 32  # a value up to this many roundings of the largest may be a zero
+
+
+def floor_scale(largest: Array) -> Array:
+    """A size whose rounding is not zero, even for a block of zeros."""
+    info = np.finfo(largest.dtype)
+    size = jnp.where(largest > 0, largest, info.tiny**0.6)
+    return jnp.maximum(size, 4 * info.tiny / info.eps)
+
+
+def floored(values: Array, columns: Columns) -> Array:
+    """Singular values, with distinct tiny ones in place of zeros."""
+    rounding = np.finfo(values.dtype).eps * floor_scale(
+        columns.largest(values)
+    )
+    count = values.shape[2]
+    shares = np.linspace(0.5, 0.25, count, dtype=values.dtype)
+    return jnp.maximum(values, shares * rounding * (columns.block > 0))
+
+
+def outside(u: Array, z: Array) -> Array:
+    """The part of `z` that is orthogonal to the columns of `u`."""
+    for _ in range(2):  # as in Gram-Schmidt: the result may be all rounding
+        z = z - times(u, times(dagger(u), z))
+    return z
+
+
+def read_alone(u: Array, u_bar: Array, values: Array, slope: Array) -> Array:
+    """The columns whose cotangents are far above `values` times `slope`."""
+    sizes = column_norms(times(u.mT, u_bar))
+    return sizes * np.finfo(values.dtype).eps ** 0.5 > values * slope
+
+
+class SvdSteps(Rule):
+    """Projecting and moving, for ``a = u @ s @ vh`` with s's `values`."""
+
+    def __init__(
+        self, columns: Columns, values: Array, *stacks: Array
+    ) -> None:
+        self.columns, (self.u, self.s, vh, self.a) = columns, stacks
+        self.v = dagger(vh)
+        self.scale = floor_scale(columns.largest(values))
+        self.values = floored(values, columns)
+        self.gaps = self.values - self.values.mT
+        self.sums = self.values + self.values.mT
+        self.null = values <= NULL * np.finfo(values.dtype).eps * self.scale
+        # Side 0 is U, and side 1 is V.
+        room = columns.excess > 0, columns.excess < 0
+        self.sides = [side for side in (0, 1) if room[side].any()]
+        self.rigid = [~room[side] | (columns.kept == 0) for side in self.sides]
+
+    def turned(self, turns: Arrays) -> tuple[Array, Array, Array]:
+        """dU, dV, and what the turns contribute to P."""
+        x, y = anti_hermitian(turns[0]), anti_hermitian(turns[1])
+        moves = [times(self.u, x + y), times(self.v, x - y)]
+        for side, z in zip(self.sides, turns[2:]):
+            moves[side] += z
+        return moves[0], moves[1], times(x + y, self.s) - times(self.s, x - y)
+
+    def project(self, da: Array) -> tuple[Array, Arrays]:
+        da_v = times(da, self.v)
+        p = times(dagger(self.u), da_v)
+        targets = [p - anti_hermitian(p), anti_hermitian(p)]
+        if 0 in self.sides:
+            targets.append(outside(self.u, da_v))
+        if 1 in self.sides:
+            targets.append(outside(self.v, times(dagger(da), self.u)))
+        return p, targets
+
+    def move(self, p: Array, turns: Arrays) -> Arrays:
+        du, dv, from_turns = self.turned(turns)
+        return [du, p - from_turns, dagger(dv)]
+
+
+class SvdEquations(SvdSteps):
+    """Solving for X, Y and the tilts."""
+
+    def equations(self, turns: Arrays) -> Arrays:
+        """The targets that these turns would meet."""
+        u, s, v = self.u, self.s, self.v
+        du, dv, p = self.turned(turns)
+        tilts = []
+        if self.sides:
+            rest = self.a - times(u, times(s, dagger(v)))
+            rest -= lax.stop_gradient(rest)
+            rest_dv, rest_du = times(rest, dv), times(dagger(rest), du)
+            p -= times(dagger(u), rest_dv) + times(dagger(rest_du), v)
+        if 0 in self.sides:
+            tilts.append(times(turns[2], s) - outside(u, rest_dv))
+        if 1 in self.sides:
+            tilts.append(times(turns[-1], dagger(s)) - outside(v, rest_du))
+        return [p - anti_hermitian(p), anti_hermitian(p), *tilts]
+
+    def solve(self, targets: Arrays, skips: Arrays) -> Arrays:
+        divisors = [self.gaps, self.sums] + [self.values] * len(self.sides)
+        return by_division(self.equations, targets, divisors, skips)
+
+
+class SvdRule(SvdEquations):
+    """The derivative of an SVD whose factors may be used in any way."""
+
+    def skip_forward(self, nested: bool) -> Arrays:
+        width = forward_width(self.scale.dtype, nested)
+        narrow = width / 8 if self.scale.dtype == float else width
+        return [
+            within(width, self.gaps, self.scale, self.columns),
+            within(narrow, self.sums, self.scale, self.columns),
+            *self.rigid,
+        ]
+
+    def skip_reverse(self, cotangents: Arrays, defects: Arrays) -> Arrays:
+        u_bar, s_bar, vh_bar = cotangents
+        vectors = (self.u, u_bar), (self.v, dagger(vh_bar))
+        sizes = column_norms(u_bar) + column_norms(vh_bar.mT)
+        skips = [
+            needless(defect, sizes, divisors, self.scale, self.columns)
+            for defect, divisors in zip(defects, (self.gaps, self.sums))
+        ]
+        for side, rigid in zip(self.sides, self.rigid):
+            slope = self.columns.largest(column_norms(s_bar))
+            alone = read_alone(*vectors[side], self.values, slope)
+            skips.append(rigid | (self.null & alone))
+        return skips
+
+
+class PolarRule(SvdRule):
+    """The derivative of an SVD that is used only for the polar factors."""
+
+    def skip_also(self, skips: Arrays) -> Arrays:
+        """Those skips, all of X, and whatever would divide by a zero."""
+        _, y, *tilts = skips
+        return [
+            jnp.ones_like(y),
+            y | (self.null & self.null.mT),
+            *[tilt | self.null for tilt in tilts],
+        ]
+
+    def skip_forward(self, nested: bool) -> Arrays:
+        return self.skip_also(super().skip_forward(False))
+
+    def skip_reverse(self, cotangents: Arrays, defects: Arrays) -> Arrays:
+        return self.skip_also(super().skip_reverse(cotangents, defects))
+
+
+class PinvRule(SvdEquations):
+    """The derivative of an SVD that is used only to invert its kept part."""
+
+    def skip_forward(self, nested: bool) -> Arrays:
+        same_side = jnp.equal(self.columns.kept, self.columns.kept.mT)
+        skip = same_side | ~self.columns.together
+        return [skip | (self.gaps == 0), skip, *self.rigid]
+
+    def skip_reverse(self, cotangents: Arrays, defects: Arrays) -> Arrays:
+        return self.skip_forward(False)
