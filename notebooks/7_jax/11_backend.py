@@ -78,7 +78,7 @@ def norm(flat: Array, nested: bool = False) -> Array:
     def rule(primals: Any, tangents: Any) -> tuple[Array, Array]:
         size = norm(primals[0], nested=True)
         floored = (
-            jnp.where(size == 0, np.finfo(flat.dtype).tiny ** 0.5, 0) + size
+            jnp.where(size == 0, np.finfo(size.dtype).tiny ** 0.5, 0) + size
         )
         slope = dot(primals[0] * (1 / floored), tangents[0]).real
         return floored if nested else size, slope

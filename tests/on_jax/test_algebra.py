@@ -54,7 +54,7 @@ def test_roots_of_a_map_that_is_not_normal():
 
 def test_what_a_trace_cannot_compute_is_nan():
     root = jax.jit(linalg.sqrtm)
-    for block in [[1, 1], [0, 1]], [[-1, 0], [0, 1]], [[np.inf, 0], [0, 1]]:
+    for block in [[0, 1], [0, 0]], [[-1, 0], [0, 1]], [[np.inf, 0], [0, 1]]:
         assert np.isnan(root(matrix_map({0: block})).data).all()
     assert np.isnan(
         jax.jit(linalg.inv)(
@@ -63,9 +63,10 @@ def test_what_a_trace_cannot_compute_is_nan():
     ).all()
     negative = matrix_map({0: [[-4 + 0j]]})
     assert np.allclose(root(negative).data, 2j)
-    assert np.isnan(
-        jax.jit(lambda t: linalg.sqrtm(linalg.eigh(t)[0]))(negative).data
-    )
+    of_values = jax.jit(lambda t: linalg.sqrtm(linalg.eigh(t)[0]))
+    assert np.allclose(of_values(negative).data, 2j)
+    assert np.isnan(of_values(negative.astype(float)).data)
+    assert np.isnan(jax.jit(linalg.rank)(matrix_map({0: [[1, np.nan]]})))
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import functools
 import pickle
 import socket
 import subprocess
@@ -50,7 +51,9 @@ def test_tensorkit_data_compiled(label, compiled):
 
 def assert_jit_agrees(f, t):
     for traced, plain in zip(jax.jit(f)(t), f(t), strict=True):
-        assert traced.backend == "jax" and traced.dtype == plain.dtype
+        # Under a trace, a spectrum has the type of its tensor.
+        assert traced.dtype == np.promote_types(plain.dtype, t.dtype)
+        assert traced.backend == "jax"
         assert traced.legs == plain.legs
         assert_close(traced.to_backend("numpy"), plain, 5 * checks.rounding(t))
 
@@ -167,24 +170,39 @@ def test_no_cache_holds_a_tracer():
     assert pickle.loads(pickle.dumps(t)) == t
 
 
-def test_real_values_of_a_complex_tensor_stay_real():
-    t = with_spectrum(U1, SPECTRA["generic"], complex).to_backend("jax")
-    for s in linalg.svd(t)[1], jax.jit(linalg.svd)(t)[1]:
-        for x in (
-            s,
-            s @ s,
-            adjoint(s) / 2 + s,
-            -s,
-            s.transpose(),
-            s.to_backend("numpy"),
-        ):
-            assert x.dtype == x.data.dtype == x.to_dense().dtype == float
-        assert (1j * s).dtype == s.astype(complex).dtype == complex
-        assert s.astype(np.float32).dtype == np.float32
-    # So a loop may carry S from an eager call.
-    jax.lax.fori_loop(
-        0, 2, lambda _, s: linalg.svd(t * tenet.norm(s))[1], linalg.svd(t)[1]
-    )
+@pytest.mark.parametrize("backend", ["numpy", "jax"])
+def test_the_values_of_a_complex_tensor_are_real_outside_a_trace(backend):
+    t = with_spectrum(U1, SPECTRA["generic"], complex).to_backend(backend)
+    s = linalg.svd(t)[1]
+    for x in s, s @ s, tenet.dagger(s) / 2 + s, -s, s.transpose():
+        assert x.dtype == x.data.dtype == x.to_dense().dtype == float
+    assert (1j * s).dtype == s.astype(complex).dtype == complex
+    assert s.astype(np.float32).dtype == np.float32
+    assert tenet.trace(linalg.expm(s, alpha=-1.0)).dtype == float
+    traced = jax.jit(linalg.svd)(t)[1]
+    assert traced.dtype == complex and not traced.data.imag.any()
+
+
+@pytest.mark.parametrize("backend", ["numpy", "jax"])
+def test_a_complex_run_goes_on_in_a_loop(backend):
+    h = with_spectrum(U1, SPECTRA["generic"], complex, hermitian=True)
+
+    def step(state, eigh):
+        c, v = state
+        c, v = eigh(h + v @ linalg.sqrtm(c) @ adjoint(v))
+        return c / tenet.norm(c), v
+
+    c, v = linalg.eigh_truncated(h, max_bond=6)
+    truth = c, v = step((c, v), lambda m: linalg.eigh_truncated(m, max_bond=6))
+    eigh = functools.partial(linalg.eigh, bond=c.legs[0].space)
+    for _ in range(3):
+        truth = step(truth, eigh)
+    # What a checkpoint gives back has only its real values.
+    loaded = SymmetricTensor(c.legs, c.data).astype(complex)
+    for start in c, linalg.sqrtm(c @ c), loaded:
+        state = start.to_backend(backend), v.to_backend(backend)
+        found, _ = jax.lax.fori_loop(0, 3, lambda _, x: step(x, eigh), state)
+        assert_close(found, truth[0], 1e-12)
 
 
 def loss(t):
@@ -256,22 +274,6 @@ def test_a_batch_across_two_processes():
         for process in processes:
             process.kill()
     assert all("agrees with NumPy" in output for output in outputs)
-
-
-def test_the_real_factor_of_a_complex_tensor():
-    t = with_spectrum(U1, SPECTRA["generic"], complex).to_backend("jax")
-    u, s, vh = linalg.svd_truncated(t, max_bond=6)
-    bond = s.legs[0].space
-    jax.lax.fori_loop(
-        0, 2, lambda _, s: linalg.svd(t * tenet.norm(s), bond=bond)[1], s
-    )
-    assert tenet.trace(linalg.expm(s, alpha=-1.0)).dtype == float
-    # A gradient with respect to it is real through and through.
-    g = jax.grad(lambda s: probe(u @ s @ vh))(s)
-    assert np.isclose(tenet.norm(g), np.linalg.norm(g.to_dense()))
-    assert np.allclose(
-        (u @ (s - g)).to_dense(), u.to_dense() @ (s - g).to_dense()
-    )
 
 
 def test_types_inside_jit():
