@@ -15,34 +15,40 @@ class Sized(Protocol):
 
 
 Builder = TypeVar("Builder", bound=Callable[..., Sized])
+BUDGETS: dict[Callable[..., Sized], int] = {}  # of every cache, in bytes
 
 
 def cache_bytes(budget: int, most: int = 1024) -> Callable[[Builder], Builder]:
     """Remember at `most` so many results, with ``nbytes`` up to `budget`.
 
-    The oldest go first, and the newest always stays. There is no lock to
-    be caught by a fork: two threads at worst build one result twice.
+    The oldest go first, but four times the largest always fits. There is no
+    lock to be caught by a fork: two threads at worst build one result twice.
     """
 
     def decorate(build: Builder) -> Builder:
+        """`build`, with a cache of its own."""
         results: dict[Any, Sized] = {}
-        ages: deque[tuple[Any, int]] = deque()
-        used = 0
+        keys: deque[Any] = deque()  # oldest first
+        sizes: deque[int] = deque()
+        used, BUDGETS[build] = 0, budget
 
         @functools.wraps(build)
         def lookup(*key: Any) -> Sized:
+            """The remembered result, or a new one."""
             nonlocal used
             result = results.get(key)
             if result is None:
-                result = build(*key)
-                size = result.nbytes
-                while ages and (used + size > budget or len(ages) >= most):
-                    oldest, freed = ages.popleft()
-                    used -= freed
-                    results.pop(oldest, None)
+                results[key] = result = build(*key)
+                keys.append(key)
+                sizes.append(size := result.nbytes)
                 used += size
-                ages.append((key, size))
-                results[key] = result
+                while len(sizes) > most or (
+                    used > budget
+                    and used > 4 * max(sizes.copy(), default=used)
+                ):
+                    freed = sizes.popleft()
+                    used -= freed
+                    results.pop(keys.popleft(), None)
             return result
 
         return cast("Builder", lookup)

@@ -177,6 +177,11 @@ with np.testing.assert_raises_regex(ValueError, "MAX_ENTRIES"):
 # needs a bound. For small records `functools.lru_cache` will do. Index
 # tables range from a hundred bytes to many megabytes, and for them a count
 # is no bound at all: they need a budget in bytes.
+#
+# A cache that cannot hold what *one call* needs is worse than none. A
+# contraction makes three plans, and if the third pushes out the first, every
+# call builds all three again. So a budget stretches while it holds a large
+# result, to leave room for four of that size.
 
 # %% tags=["export"] module="tenet.cache"
 """Ways of remembering results."""
@@ -193,34 +198,40 @@ class Sized(Protocol):
 
 
 Builder = TypeVar("Builder", bound=Callable[..., Sized])
+BUDGETS: dict[Callable[..., Sized], int] = {}  # of every cache, in bytes
 
 
 def cache_bytes(budget: int, most: int = 1024) -> Callable[[Builder], Builder]:
     """Remember at `most` so many results, with ``nbytes`` up to `budget`.
 
-    The oldest go first, and the newest always stays. There is no lock to
-    be caught by a fork: two threads at worst build one result twice.
+    The oldest go first, but four times the largest always fits. There is no
+    lock to be caught by a fork: two threads at worst build one result twice.
     """
 
     def decorate(build: Builder) -> Builder:
+        """`build`, with a cache of its own."""
         results: dict[Any, Sized] = {}
-        ages: deque[tuple[Any, int]] = deque()
-        used = 0
+        keys: deque[Any] = deque()  # oldest first
+        sizes: deque[int] = deque()
+        used, BUDGETS[build] = 0, budget
 
         @functools.wraps(build)
         def lookup(*key: Any) -> Sized:
+            """The remembered result, or a new one."""
             nonlocal used
             result = results.get(key)
             if result is None:
-                result = build(*key)
-                size = result.nbytes
-                while ages and (used + size > budget or len(ages) >= most):
-                    oldest, freed = ages.popleft()
-                    used -= freed
-                    results.pop(oldest, None)
+                results[key] = result = build(*key)
+                keys.append(key)
+                sizes.append(size := result.nbytes)
                 used += size
-                ages.append((key, size))
-                results[key] = result
+                while len(sizes) > most or (
+                    used > budget
+                    and used > 4 * max(sizes.copy(), default=used)
+                ):
+                    freed = sizes.popleft()
+                    used -= freed
+                    results.pop(keys.popleft(), None)
             return result
 
         return cast("Builder", lookup)
@@ -246,11 +257,17 @@ class lazy(Generic[Value]):
 
 # %%
 @cache_bytes(2_000_000)
-def table(start: int) -> np.ndarray:
-    return np.arange(start, start + 100_000)  # 800 kB, so two fit
+def table(start: int, length: int) -> np.ndarray:
+    """An array of 8 bytes times `length`."""
+    return np.arange(start, start + length, dtype=np.int64)
 
 
-first = table(0)
-assert table(0) is first
-table(1), table(2)
-assert table(0) is not first
+first = table(0, 50_000)  # 400 kB, so five fit
+others = [table(start, 50_000) for start in range(1, 5)]
+assert table(0, 50_000) is first
+table(5, 50_000)
+assert table(0, 50_000) is not first
+
+huge = table(0, 1_000_000)  # four times the budget, and it stays
+table(6, 50_000)
+assert table(0, 1_000_000) is huge
