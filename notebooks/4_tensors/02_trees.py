@@ -35,7 +35,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -64,7 +64,9 @@ def row_codes(table: Indices) -> Indices:
     """One integer per row, equal exactly where the rows are."""
     radices = (table.max(axis=0, initial=0) + 1).tolist()
     if math.prod(radices) < 2**62:
-        codes: Indices = table @ np.cumprod([1, *radices])[:-1]
+        # Unlike `@`, this widens narrow integers without copying the table.
+        values = np.cumprod([1, *radices])[:-1]
+        codes: Indices = np.einsum("ij,j", table, values)
         return codes
     half = table.shape[1] // 2
     halves = table[:, :half], table[:, half:]
@@ -144,45 +146,135 @@ class FusionTree(NamedTuple):
     vertices: tuple[int, ...] = ()
 
 
+def check_fusions(
+    provider: Symmetry, counts: Counter[Sector], others: Collection[Sector]
+) -> None:
+    """Refuse to fuse `others` to so many trees, counted by their totals."""
+    limits.check_limit(
+        counts.total() * len(others), "MAX_TREES", "fusion trees"
+    )
+    # A product has no more parts than its smaller factor has states.
+    dims = [
+        np.fromiter(map(provider.qdim, x), float) for x in (counts, others)
+    ]
+    parts = np.minimum.outer(*dims).round().sum(1) @ list(counts.values())
+    limits.check_limit(parts, "MAX_TREES", "fusion trees")
+
+
+# %% [markdown]
+# ## Growing towards a goal
+#
+# Often only a few coupled sectors are of use. Two bonds of 3,000 charges have
+# nine million trees, but a trace over them needs just the 3,000 that end in
+# the unit. So we may name the `ends` that we want, and work backwards from
+# them: a total is a *goal* if the legs still to come can take it to an end.
+#
+# Walking backwards branches too. We stop as soon as it would cost more than
+# to list every tree of the legs that are left, so the two walks meet where
+# it is cheapest.
+
+
+# %% tags=["export"]
+def goals_after_legs(
+    provider: Symmetry, legs: Sequence[Sequence[Sector]], ends: SectorList
+) -> dict[int, set[Sector]]:
+    """For the last few legs, the totals after each that can reach `ends`."""
+    goals = {len(legs) - 1: set(ends.sectors)}
+    for leg in range(len(legs) - 1, 0, -1):
+        if len(goals[leg]) >= math.prod(map(len, legs[:leg])):
+            break
+        check_fusions(provider, Counter(goals[leg]), legs[leg])
+        goals[leg - 1] = {
+            a
+            for b in map(provider.dual, legs[leg])
+            for c in goals[leg]
+            for a in provider.fuse(c, b)
+        }
+    return goals
+
+
+# %% [markdown]
+# On the way forward we drop every outcome that is no goal. If the goals are
+# fewer than the leg's sectors, we do not even try each sector. We ask which
+# one leads to each goal, since $c$ occurs in $a\otimes b$ exactly as often as
+# $b$ does in $\bar a\otimes c$. Either way the options are sorted, so the
+# trees that remain stand in the same order as in the whole forest.
+
+# %% tags=["export"]
+# For each total so far: the leg's choice, the new total, and in how many ways.
+Options: TypeAlias = dict[Sector, list[tuple[int, Sector, int]]]
+
+
+def options_at_leg(
+    provider: Symmetry,
+    counts: Counter[Sector],
+    sectors: Sequence[Sector],
+    goals: set[Sector] | None,
+) -> Options:
+    """How the totals in `counts` go on with one more leg, towards `goals`."""
+    if goals is None or len(goals) >= len(sectors):
+        check_fusions(provider, counts, sectors)
+        return {
+            a: [
+                (choice, c, ways)
+                for choice, b in enumerate(sectors)
+                for c, ways in sorted(provider.fuse(a, b).items())
+                if goals is None or c in goals
+            ]
+            for a in counts
+        }
+    check_fusions(provider, counts, goals)
+    choices = {b: choice for choice, b in enumerate(sectors)}
+    return {
+        a: sorted(
+            (choices[b], c, ways)
+            for c in goals
+            for b, ways in provider.fuse(provider.dual(a), c).items()
+            if b in choices
+        )
+        for a in counts
+    }
+
+
+# %% tags=["export"]
 def fusion_steps(
-    provider: Symmetry, legs: Sequence[tuple[Sector, ...]], number: Numbering
+    provider: Symmetry,
+    legs: Sequence[Sequence[Sector]],
+    ends: SectorList | None,
+    number: Numbering,
 ) -> list[dict[int, list[tuple[int, int, int]]]]:
     """At each leg and for each total so far, every (choice, total, vertex).
 
     The trees are only counted here, so that too many are refused at once.
     """
-    steps, counts = [], Counter([number[provider.unit]])
-    for sectors in legs:
-        # A product has no more parts than its smaller factor has states.
-        totals = [number.names[a] for a in counts]
-        dims = [
-            np.fromiter(map(provider.qdim, x), float)
-            for x in (totals, sectors)
-        ]
-        limits.check_limit(
-            counts.total() * len(sectors), "MAX_TREES", "fusion trees"
-        )
-        parts = np.minimum.outer(*dims).round().sum(1) @ list(counts.values())
-        limits.check_limit(parts, "MAX_TREES", "fusion trees")
-        options = {
-            a: [
+    goals = {} if ends is None else goals_after_legs(provider, legs, ends)
+    steps, counts = [], Counter([provider.unit])
+    for leg, sectors in enumerate(legs):
+        options = options_at_leg(provider, counts, sectors, goals.get(leg))
+        step, reached = {}, dict[int, int]()
+        for (a, found), trees in zip(options.items(), counts.values()):
+            step[number[a]] = numbered = [
                 (choice, number[c], vertex)
-                for choice, b in enumerate(sectors)
-                for c, count in provider.fuse(number.names[a], b).items()
-                for vertex in range(count)
+                for choice, c, ways in found
+                for vertex in range(ways)
             ]
-            for a in sorted(counts)
-        }
-        before, counts = counts, Counter()
-        for a, found in options.items():
-            for _, c, _ in found:
-                counts[c] += before[a]
-        steps.append(options)
+            for _, total, _ in numbered:
+                reached[total] = reached.get(total, 0) + trees
+        counts = Counter({number.names[c]: n for c, n in reached.items()})
+        steps.append(dict(sorted(step.items())))
     return steps
 
 
+# %% [markdown]
+# Python has now handled each distinct total once. NumPy does the rest, for
+# all the trees at a time.
+
+
+# %% tags=["export"]
 class Forest:
     """Every tree over some legs, one per row, sorted by coupled sector.
+
+    With `ends`, only the trees whose coupled sector is one of those.
 
     Attributes
     ----------
@@ -194,7 +286,12 @@ class Forest:
         The rows of each coupled sector.
     """
 
-    def __init__(self, provider: Symmetry, legs: Branches) -> None:
+    def __init__(
+        self,
+        provider: Symmetry,
+        legs: Branches,
+        ends: SectorList | None = None,
+    ) -> None:
         self.provider, self.legs = provider, legs
         self.uncoupled = [
             tuple(map(provider.dual, labels.sectors))
@@ -206,7 +303,7 @@ class Forest:
         self.names = number.names
         table = np.empty((1, 0, 3), np.intp)
         totals = np.array([number[provider.unit]])
-        for options in fusion_steps(provider, self.uncoupled, number):
+        for options in fusion_steps(provider, self.uncoupled, ends, number):
             kinds = np.searchsorted(list(options), totals)
             row, option = branch(kinds, list(map(len, options.values())))
             steps = np.array([*itertools.chain(*options.values())], np.intp)
@@ -252,12 +349,26 @@ forest_of = cache_bytes(2**26)(Forest)
 # spin 2. These are the degeneracies that we quoted in the last chapter.
 
 # %%
-from tenet.symmetry import SU2, Fibonacci, SU2Sector
+from tenet.symmetry import SU2, U1, Fibonacci, SU2Sector
 
 half = sector_list(SU2, (SU2Sector(1),))
 forest = forest_of(SU2, ((half, False),) * 4)
 assert forest.counts.tolist() == [2, 3, 1]
 [tree.inner for tree in forest.trees if tree.coupled == SU2Sector(0)]
+
+# %% [markdown]
+# With a goal we get the singlets alone. And the two long bonds cost 3,000
+# trees, where the whole forest is refused.
+
+# %%
+singlets = forest_of(SU2, forest.legs, sector_list(SU2, (SU2.unit,)))
+assert singlets.trees == forest.trees[:2]
+
+charges = sector_list(U1, tuple(map(U1.coerce, range(3000))))
+bonds = (charges, False), (charges, True)
+assert forest_of(U1, bonds, sector_list(U1, (U1.unit,))).counts == [3000]
+with np.testing.assert_raises_regex(ValueError, "9,000,000 fusion trees"):
+    forest_of(U1, bonds)
 
 # %% [markdown]
 # A tree is also a *path*: plot the running total against the number of

@@ -57,30 +57,38 @@ Factors: TypeAlias = tuple[tuple[GradedSpace, bool], ...]  # space, dual
 class Fused:
     """The legs of one side, fused: a row (or column) for every state.
 
-    `totals` has the number of rows of each of the `coupled` sectors.
+    Only the coupled sectors in `ends` are laid out, or all if that is None.
+
+    Attributes
+    ----------
+    labels : SectorList
+        The sectors that are laid out.
+    sizes : tuple of int
+        The number of rows in each.
     """
 
-    def __init__(self, provider: Symmetry, factors: Factors) -> None:
-        self.provider, self.factors = provider, factors
+    def __init__(
+        self, provider: Symmetry, factors: Factors, ends: SectorList | None
+    ) -> None:
+        self.provider, self.factors, self.ends = provider, factors, ends
         if len(factors) == 1 and not factors[0][1]:  # a bond: nothing to fuse
-            self.coupled, self.totals = (
-                factors[0][0].labels,
-                factors[0][0].degeneracies,
-            )
-            self.nbytes = 200 * len(self.totals)
+            bond = factors[0][0]
+            self.labels, self.sizes = bond.labels, bond.degeneracies
+            self.ends, self.nbytes = None, 200 * len(self.sizes)
             return
         forest = self.forest
-        self.coupled, self.nbytes = forest.coupled, 3 * forest.slots.nbytes
+        self.labels, self.nbytes = forest.coupled, 3 * forest.slots.nbytes
         # With the largest tree in range, no sum of them can wrap around.
         largest = [max(space.degeneracies, default=0) for space, _ in factors]
         limits.check_limit(math.prod(largest), "MAX_ENTRIES", "rows")
-        sizes = np.multiply.reduce(self.dims, 1)
-        self.totals = tuple(np.add.reduceat(sizes, forest.starts).tolist())
+        rows = np.multiply.reduce(self.dims, 1)
+        self.sizes = tuple(np.add.reduceat(rows, forest.starts).tolist())
 
     @lazy
     def forest(self) -> Forest:
+        """The trees of the sectors that are laid out."""
         legs = tuple([(space.labels, dual) for space, dual in self.factors])
-        return forest_of(self.provider, legs)
+        return forest_of(self.provider, legs, self.ends)
 
     @lazy
     def dims(self) -> Indices:
@@ -98,19 +106,38 @@ class Fused:
         first -= first[forest.starts].repeat(forest.counts)
         return first, sizes[:, None] // np.multiply.accumulate(dims, 1)
 
-    @property
-    def space(self) -> GradedSpace:
-        """The single space that the legs fuse to."""
-        return GradedSpace(self.coupled, self.totals)
-
     def counts(self, labels: SectorList) -> Sequence[int]:
         """The number of rows in each given sector, perhaps zero."""
-        if labels is self.coupled:
-            return self.totals
-        totals = (*self.totals, 0)
-        return [totals[i] for i in positions(labels, self.coupled)]
+        if labels is self.labels:
+            return self.sizes
+        if self.ends is not None and -1 in positions(labels, self.ends):
+            return fused_of(self.provider, self.factors, labels).counts(labels)
+        sizes = (*self.sizes, 0)
+        return [sizes[i] for i in positions(labels, self.labels)]
+
+    @property
+    def space(self) -> GradedSpace:
+        """The single space that the legs fuse to; it takes every tree."""
+        whole = fused_of(self.provider, self.factors, None)
+        return GradedSpace(whole.labels, whole.sizes)
+
+    @property
+    def coupled(self) -> SectorList:
+        """The sectors of `space`."""
+        return self.space.labels
+
+    @property
+    def totals(self) -> tuple[int, ...]:
+        """The degeneracies of `space`."""
+        return self.space.degeneracies
+
+    @property
+    def dim(self) -> Any:
+        """The dense dimension of `space`, which takes no tree."""
+        return math.prod(space.dim for space, _ in self.factors)
 
 
+# %% tags=["export"]
 @functools.lru_cache(maxsize=1024)
 def positions(wanted: SectorList, among: SectorList) -> list[int]:
     """Where each wanted sector stands; -1 if nowhere."""
@@ -148,13 +175,48 @@ class Pairs:
         row, col = np.divmod(index, cols.counts[right][self.sector])
         self.row = row + rows.starts[left][self.sector]
         self.col = col + cols.starts[right][self.sector]
-        self.choices = np.hstack(
-            [rows.choices[self.row], cols.choices[self.col]]
-        )
-        self.nbytes = 3 * index.nbytes + self.choices.nbytes
+        self.forests = rows, cols
+        self.nbytes = (3 + len(rows.legs) + len(cols.legs)) * index.nbytes
+
+    @lazy
+    def choices(self) -> Indices:
+        """The sector that each block takes on each leg, in map order."""
+        rows, cols = self.forests
+        return np.hstack([rows.choices[self.row], cols.choices[self.col]])
 
 
 pairs_of = cache_bytes(2**26)(Pairs)
+
+# %% [markdown]
+# So a tree that ends in a sector which the other side lacks is wasted. If the
+# two sides are alike in size, the waste is small, and whole forests have the
+# advantage that many tensors share them. If one side has far more ways to
+# choose its sectors, we fuse the other first, and
+# [aim](02_trees.py) for the sectors that it reaches. The stored numbers are
+# the same either way.
+
+# %% tags=["export"]
+# A side is fused whole if it has few choices of sectors, or not many times as
+# many as the other side.
+FEW_CHOICES, LOPSIDED = 256, 32
+
+
+def fuse_sides(
+    provider: Symmetry, outs: Factors, ins: Factors
+) -> tuple[Fused, Fused]:
+    """Both sides, each laid out at least in the sectors that they share."""
+    above = below = 1
+    for space, _ in outs:
+        above *= len(space.degeneracies)
+    for space, _ in ins:
+        below *= len(space.degeneracies)
+    if above > FEW_CHOICES + LOPSIDED * below:
+        cols = fused_of(provider, ins, None)
+        return fused_of(provider, outs, cols.labels), cols
+    rows = fused_of(provider, outs, None)
+    aim = below > FEW_CHOICES + LOPSIDED * above
+    return rows, fused_of(provider, ins, rows.labels if aim else None)
+
 
 # %% [markdown]
 # A **structure** is everything about a tensor but its numbers. It can be
@@ -194,9 +256,12 @@ class Structure:
         self.out_axes, self.in_axes = tuple(outs), tuple(ins)
         self.codomain = tuple([legs[axis] for axis in outs])
         self.domain = tuple([legs[axis] for axis in ins])
-        self.rows = fused_of(provider, tuple([x[::2] for x in self.codomain]))
-        self.cols = fused_of(provider, tuple([x[::2] for x in self.domain]))
-        self.labels = shared(self.rows.coupled, self.cols.coupled)
+        self.rows, self.cols = fuse_sides(
+            provider,
+            tuple([x[::2] for x in self.codomain]),
+            tuple([x[::2] for x in self.domain]),
+        )
+        self.labels = shared(self.rows.labels, self.cols.labels)
         self.packing = self.packing_over(self.labels)
         limits.check_limit(self.packing.size, "MAX_ENTRIES", "entries")
 
@@ -272,8 +337,7 @@ def in_map_order(structure: Structure) -> Structure:
 
 
 # %% tags=["export"]
-@cache_bytes(2**25)
-def boxes_of(structure: Structure) -> Boxes:
+def find_boxes(structure: Structure) -> Boxes:
     """The blocks as boxes of the buffer, with their axes in map order."""
     rows, cols, pairs = structure.rows, structure.cols, structure.pairs
     starts = np.array(structure.packing.bounds)[pairs.sector]
@@ -291,6 +355,8 @@ def boxes_of(structure: Structure) -> Boxes:
         np.concatenate(strides, 1),
     )
 
+
+boxes_of = cache_bytes(2**25)(find_boxes)
 
 # %% [markdown]
 # Here is a two-site tensor of a spin chain: a bond and a spin on each side.

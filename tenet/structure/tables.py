@@ -29,7 +29,9 @@ def row_codes(table: Indices) -> Indices:
     """One integer per row, equal exactly where the rows are."""
     radices = (table.max(axis=0, initial=0) + 1).tolist()
     if math.prod(radices) < 2**62:
-        codes: Indices = table @ np.cumprod([1, *radices])[:-1]
+        # Unlike `@`, this widens narrow integers without copying the table.
+        values = np.cumprod([1, *radices])[:-1]
+        codes: Indices = np.einsum("ij,j", table, values)
         return codes
     half = table.shape[1] // 2
     halves = table[:, :half], table[:, half:]
