@@ -125,8 +125,7 @@ def test_a_braid_is_undone_at_the_same_levels(t, data):
 @given(splits())
 def test_tables_and_views_move_alike(split):
     t, axes = split
-    plan = route_of(t.structure, *changing_sides(t, *axes), None).plan
-    if plan is not None:
+    for plan in route_of(t.structure, *changing_sides(t, *axes), None).plans:
         by_views = boxes.move_by_views(t.data, plan)
         assert by_views.dtype == t.dtype
         assert_arrays_close(t, by_views, boxes.move_by_table(t.data, plan))

@@ -655,6 +655,10 @@ class SUNProvider(Symmetry):
         self.copies(a, b, c)
         return dense_coupling(a.dynkin, b.dynkin, c.dynkin)
 
+    def twist(self, a: Sector) -> float:
+        """All sectors are bosons, which spares us the coupling of a with a."""
+        return 1.0
+
     def describe(self, a: SUNSector) -> str:
         return f"{self.qdim(a)}[{','.join(map(str, a.dynkin))}]"
 

@@ -3,7 +3,9 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import scipy.sparse
@@ -29,6 +31,17 @@ class Boxes(NamedTuple):
             np.ndarray(dims, dtype, flat, offset, strides)
             for dims, offset, strides in zip(*(t.tolist() for t in tables))
         ]
+
+    def on_axes(self, axes: Sequence[int]) -> Boxes:
+        """The boxes with these axes; any others must have length 1."""
+        dims, strides = self.dims.take(axes, 1), self.strides.take(axes, 1)
+        return Boxes(self.size, self.offsets, dims, strides)
+
+    @property
+    def volumes(self) -> Indices:
+        """The number of entries in each box."""
+        volumes: Indices = np.multiply.reduce(self.dims, 1)
+        return volumes
 
     @property
     def nbytes(self) -> int:
@@ -79,6 +92,11 @@ class Mixing:
     def reached(self) -> Indices:
         return np.unique(self.targets)
 
+    def as_sparse(self) -> Any:
+        """The matrix from the sources to the targets."""
+        ends = self.targets, self.sources
+        return scipy.sparse.csr_array((self.weights, ends))
+
     def result_type(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
         """The data keep their precision, but may become complex."""
         if self.weights.dtype.kind == "c":
@@ -90,6 +108,7 @@ class Mixing:
 # a tenth as many.
 ENTRIES_PER_LOOP = 2500
 LARGEST_TABLE = 2**22
+SMALL_BOX = 64  # entries; boxes this small go by table, however many they are
 CHUNK = 2**15  # entries that stay in the cache between two passes
 COPY_COST = 40  # of one entry, in multiply-adds
 
@@ -111,10 +130,9 @@ class Plan:
 
     def __init__(self, source: Boxes, target: Boxes, mixing: Mixing) -> None:
         self.source, self.target, self.mixing = source, target, mixing
-        self.dims = source.dims.take(mixing.sources, 0)
-        self.entries = int(np.add.reduce(np.multiply.reduce(self.dims, 1)))
+        self.entries = int(np.add.reduce(source.volumes[mixing.sources]))
         loops = max(len(source.offsets), len(target.offsets))
-        most = max(LARGEST_TABLE, 8 * loops)
+        most = max(LARGEST_TABLE, SMALL_BOX * loops)
         self.tabled = self.entries <= min(ENTRIES_PER_LOOP // 10 * loops, most)
         # Only a signed copy gives the very same bits either way.
         self.worth_a_table = self.tabled or (
@@ -130,16 +148,17 @@ class Plan:
         source, target, mixing = self.source, self.target, self.mixing
         here = source.offsets[mixing.sources]
         there = target.offsets[mixing.targets]
-        here_strides = source.strides.take(mixing.sources, 0).T
-        there_strides = target.strides.take(mixing.targets, 0).T
         link = np.arange(len(here))
-        widest = np.maximum.reduce(self.dims, 0, initial=1).tolist()
+        widest = np.maximum.reduce(source.dims, 0, initial=1).tolist()
         for axis, width in enumerate(widest):
             if width > 1:
-                outer, index = ragged(self.dims[:, axis][link])
+                dims = source.dims[:, axis][mixing.sources]
+                here_strides = source.strides[:, axis][mixing.sources]
+                there_strides = target.strides[:, axis][mixing.targets]
+                outer, index = ragged(dims[link])
                 link = link[outer]
-                here = here[outer] + index * here_strides[axis][link]
-                there = there[outer] + index * there_strides[axis][link]
+                here = here[outer] + index * here_strides[link]
+                there = there[outer] + index * there_strides[link]
         weights = None if mixing.unweighted else mixing.weights[link]
         if not (mixing.one_to_one and self.entries == target.size):
             return Table(here, there, weights)
@@ -179,7 +198,7 @@ def move_by_table(flat: Matrix, plan: Plan) -> Matrix:
 
 def move_by_views(flat: Matrix, plan: Plan) -> Matrix:
     mixing, target = plan.mixing, plan.target
-    covered = target.dims[mixing.reached].prod(1).sum() == target.size
+    covered = target.volumes[mixing.reached].sum() == target.size
     dtype = mixing.result_type(flat.dtype)
     result = (np.empty if covered else np.zeros)(target.size, dtype)
     here, there = plan.source.views(flat), target.views(result)
@@ -209,9 +228,71 @@ def move_by_views(flat: Matrix, plan: Plan) -> Matrix:
     return result
 
 
+class RowPlan(Plan):
+    """A square mixing of flat boxes that lie end to end, sorted by volume.
+
+    `parts` has, for each volume, its span of the buffer and its matrix.
+    """
+
+    def __init__(self, boxes: Boxes, mixing: Mixing) -> None:
+        super().__init__(boxes, boxes, mixing)
+        self.tabled = self.worth_a_table = False
+        self.nbytes = boxes.nbytes + mixing.nbytes
+        matrix = mixing.as_sparse()
+        cuts = np.flatnonzero(np.diff(boxes.volumes, prepend=0, append=0))
+        bounds = np.append(boxes.offsets, boxes.size)
+        self.parts = [
+            (slice(bounds[i], bounds[j]), matrix[i:j, i:j])
+            for i, j in itertools.pairwise(cuts)
+        ]
+
+
+def move_by_rows(flat: Matrix, plan: RowPlan) -> Matrix:
+    """Apply a plan as one sparse product for each volume."""
+    result = np.empty(flat.size, plan.mixing.result_type(flat.dtype))
+    for span, matrix in plan.parts:
+        rows = flat[span].reshape(matrix.shape[0], -1)
+        result[span] = (matrix @ rows).ravel()
+    return result
+
+
 def move(flat: Matrix, plan: Plan) -> Matrix:
     """Apply a plan to a contiguous buffer."""
+    if isinstance(plan, RowPlan):
+        return move_by_rows(flat, plan)
     if plan.tabled:
         return move_by_table(flat, plan)
     plan.tabled = plan.worth_a_table
     return move_by_views(flat, plan)
+
+
+def stored_whole(boxes: Boxes, offsets: Indices) -> Boxes:
+    """Boxes of the same shapes, each without gaps from its new offset."""
+    strides = boxes.volumes[:, None] // boxes.dims.cumprod(1)
+    return Boxes(boxes.size, offsets, boxes.dims, strides)
+
+
+def ranks_of(volumes: Indices) -> Indices:
+    """The place of each box in order of volume."""
+    ranks = np.empty(len(volumes), np.int32)
+    ranks[volumes.argsort(kind="stable")] = np.arange(len(volumes))
+    return cast("Indices", ranks)
+
+
+def chain(
+    source: Boxes, target: Boxes, factors: Sequence[Mixing]
+) -> list[Plan]:
+    """The plans that apply invertible `factors`, one after another."""
+    volumes, each = source.volumes, np.arange(len(source.offsets))
+    ascending = np.sort(volumes)[:, None]
+    offsets = ascending.cumsum() - ascending[:, 0]
+    rows = Boxes(source.size, offsets, ascending, np.ones_like(ascending))
+    copy, before = Mixing(each, each, np.ones(len(each))), ranks_of(volumes)
+    plans = [Plan(source, stored_whole(source, offsets[before]), copy)]
+    for factor in factors:
+        volumes[factor.targets] = volumes[factor.sources]
+        after = ranks_of(volumes)
+        links = before[factor.sources], after[factor.targets]
+        plans.append(RowPlan(rows, Mixing(*links, factor.weights)))
+        before = after
+    return [*plans, Plan(stored_whole(target, offsets[before]), target, copy)]

@@ -50,9 +50,8 @@ def embedding(
         target.size, target.offsets[blocks] + skipped, source.dims, strides
     )
     each = np.arange(len(blocks))
-    return Route(
-        large, Plan(source, corners, Mixing(each, each, np.ones(len(each))))
-    )
+    copy = Mixing(each, each, np.ones(len(each)))
+    return Route(large, [Plan(source, corners, copy)])
 
 
 def check_alike(old: Sequence[Leg], new: Sequence[Leg]) -> None:

@@ -20,10 +20,13 @@ Order: TypeAlias = tuple[tuple[int, ...], tuple[Side, ...]]
 
 
 def follow(t: SymmetricTensor, route: Route) -> SymmetricTensor:
-    structure, plan = route
-    if plan is None:
-        return t if structure is t.structure else derived(structure, t.data, t)
-    data = backend_of(t.data).move(t.data, plan)
+    """`t`, taken along a route."""
+    structure, plans = route
+    if not plans and structure is t.structure:
+        return t
+    data = t.data
+    for plan in plans:
+        data = backend_of(data).move(data, plan)
     return derived(structure, data, t)
 
 

@@ -6,7 +6,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import scipy.sparse
@@ -15,7 +15,13 @@ from tenet.cache import cache_bytes
 from tenet.dense.boxes import Mixing
 from tenet.dense.packing import Indices, Matrix
 from tenet.structure.layout import pairs_of
-from tenet.structure.tables import Numbering, branch, distinct, find_rows
+from tenet.structure.tables import (
+    Numbering,
+    branch,
+    distinct,
+    find_rows,
+    row_codes,
+)
 from tenet.structure.trees import Forest
 from tenet.symmetry.protocol import (
     Recoupling,
@@ -35,7 +41,8 @@ def paths_of(rows: Forest, cols: Forest, number: Numbering) -> Indices:
     """The path of every block, with vertices as its two trees have them."""
     pairs, provider = pairs_of(rows, cols), rows.provider
     size = len(rows.legs) + len(cols.legs)
-    paths = np.full((len(pairs.row), 3 * size + 1), number[provider.unit])
+    shape = len(pairs.row), 3 * size + 1
+    paths: Any = np.full(shape, number[provider.unit], np.int32)
     sides = (rows, pairs.row, True), (cols, pairs.col, False)
     for forest, trees, outgoing in sides:
         names = np.array([number[x] for x in forest.names])
@@ -47,7 +54,7 @@ def paths_of(rows: Forest, cols: Forest, number: Numbering) -> Indices:
             paths[:, at + 1] = np.take(flows, forest.choices[trees, leg])
             paths[:, at + 2] = forest.vertices[trees, leg]
             paths[:, at + 3 * outgoing] = names[forest.lines[trees, leg]]
-    return paths
+    return cast("Indices", paths)
 
 
 @functools.lru_cache(maxsize=2**12)
@@ -123,13 +130,64 @@ def turn_over(symmetry: Symmetry, *stretch: Any) -> Outcomes:
     yield stretch, frobenius_schur(symmetry, stretch[1])
 
 
-class Basis:
-    """Paths, and the blocks that we started from expanded in them."""
+def outcomes_of(
+    rule: Callable[..., Outcomes], stretches: Indices, number: Numbering
+) -> tuple[list[int], Indices, Matrix]:
+    """How many outcomes each stretch has; then all, with coefficients."""
+    names, counts, outcomes, coefficients = number.names, [], [], []
+    for numbers in stretches.tolist():
+        # Every third number is a vertex, and the others stand for sectors.
+        stretch = [
+            x if i % 3 == 2 else names[x] for i, x in enumerate(numbers)
+        ]
+        found = list(rule(*stretch))
+        counts.append(len(found))
+        for new, coefficient in found:
+            outcomes.append(
+                [x if i % 3 == 2 else number[x] for i, x in enumerate(new)]
+            )
+            coefficients.append(coefficient)
+    return counts, np.array(outcomes, stretches.dtype), np.array(coefficients)
 
-    def __init__(self, rows: Forest, cols: Forest) -> None:
+
+def take_step(
+    paths: Indices,
+    window: slice,
+    rule: Callable[..., Outcomes],
+    number: Numbering,
+) -> tuple[Indices, Any]:
+    """The paths after `rule` acts on some columns, and the matrix to them."""
+    stretches, kinds = distinct(paths[:, window])
+    counts, outcomes, coefficients = outcomes_of(rule, stretches, number)
+    old, option = branch(kinds, counts)
+    new = kept = old
+    if len(old) > len(paths):  # some paths branch, so others must merge
+        paths[:, window] = 0
+        parts = row_codes(paths)[old], row_codes(outcomes)[option]
+        _, kept, new = np.unique(
+            row_codes(np.stack(parts, axis=1)), True, True
+        )
+        paths = paths[old[kept]]
+    paths[:, window] = outcomes[option[kept]]
+    # The links come path by path, which is how a CSC matrix stores them.
+    starts = old.searchsorted(np.arange(len(paths) + 1))
+    links = coefficients[option], new.astype(np.int32), starts.astype(np.int32)
+    return paths, scipy.sparse.csc_array(links, (len(paths),) * 2)
+
+
+# A factor may have this many links, and this many more for each path.
+LINKS_PER_FACTOR, LINKS_PER_PATH = 2**17, 3
+
+
+class Basis:
+    """Paths, and the factors that lead to them from the first blocks."""
+
+    def __init__(self, rows: Forest, cols: Forest, whole: bool) -> None:
         self.symmetry, self.number = rows.provider, Numbering()
         self.paths = paths_of(rows, cols, self.number)
-        self.matrix = scipy.sparse.eye_array(len(self.paths), format="csr")
+        self.factors = [scipy.sparse.eye_array(len(self.paths), format="csc")]
+        room = LINKS_PER_FACTOR + LINKS_PER_PATH * len(self.paths)
+        self.room = math.inf if whole else room
 
     def apply(
         self,
@@ -140,28 +198,22 @@ class Basis:
     ) -> None:
         """Apply a rule to `legs` neighbours, from ring position `first`."""
         window = slice(3 * first, 3 * (first + legs) + 1)
-        stretches, kinds = distinct(self.paths[:, window])
-        names, number = self.number.names, self.number
-        counts, outcomes, coefficients = [], [], []
-        for numbers in stretches.tolist():
-            stretch = [
-                x if i % 3 == 2 else names[x] for i, x in enumerate(numbers)
-            ]
-            found = list(rule(self.symmetry, *options, *stretch))
-            counts.append(len(found))
-            for new, coefficient in found:
-                outcomes.append(
-                    [x if i % 3 == 2 else number[x] for i, x in enumerate(new)]
-                )
-                coefficients.append(coefficient)
-        old, option = branch(kinds, counts)
-        paths = self.paths[old]
-        paths[:, window] = np.array(outcomes)[option]
-        self.paths, merged = distinct(paths)
-        step = scipy.sparse.csr_array(
-            (np.take(coefficients, option), (merged, old))
-        )
-        self.matrix = step @ self.matrix
+        rule = functools.partial(rule, self.symmetry, *options)
+        self.paths, step = take_step(self.paths, window, rule, self.number)
+        product = step @ self.factors[-1]
+        if product.nnz <= max(self.room, self.factors[-1].nnz):
+            self.factors[-1] = product
+        else:
+            self.factors.append(step)
+
+
+class Factors(list[Mixing]):
+    """Mixings to be applied one after another; nearly always just one."""
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that they take."""
+        return sum([mixing.nbytes for mixing in self])
 
 
 def swaps(ring: tuple[int, ...]) -> Iterator[tuple[int, int, int]]:
@@ -178,8 +230,10 @@ def recouple_paths(
     target: tuple[Forest, Forest],
     ring: tuple[int, ...],
     levels: tuple[int, ...] | None,
-) -> Mixing:
-    basis, size = Basis(*source), len(ring)
+    whole: bool = False,
+) -> Factors:
+    """A move, step by step, for any symmetry."""
+    basis, size = Basis(*source, whole), len(ring)
     # Legs beyond the last one that moves can stay in the domain.
     reach = max(
         len(source[0].legs),
@@ -199,8 +253,12 @@ def recouple_paths(
     for at in range(len(target[0].legs), reach):
         basis.apply(bend, at, 1, target[1].legs[size - 1 - at][1], False)
     blocks = find_rows(basis.paths, paths_of(*target, basis.number))
-    links = basis.matrix.tocoo()
-    return Mixing(links.col.astype(np.intp), blocks[links.row], links.data)
+    *early, last = (factor.tocoo() for factor in basis.factors)
+    factors = Factors([Mixing(x.col, x.row, x.data) for x in early])
+    factors.append(
+        Mixing(last.col.astype(np.intp), blocks[last.row], last.data)
+    )
+    return factors
 
 
 def in_ring_order(rows: Forest, cols: Forest) -> Indices:
@@ -214,7 +272,8 @@ def recouple_charges(
     target: tuple[Forest, Forest],
     ring: tuple[int, ...],
     levels: tuple[int, ...] | None,
-) -> Mixing:
+) -> Factors:
+    """A move for an Abelian symmetry: a permutation with signs."""
     choices, is_odd = in_ring_order(*source), source[0].provider.is_odd
     blocks = find_rows(choices[:, ring], in_ring_order(*target))
     signs = np.ones(len(blocks))
@@ -226,12 +285,18 @@ def recouple_charges(
         ]
         for _, x, y in swaps(ring):
             signs[odd[x] & odd[y]] *= -1
-    return Mixing(np.arange(len(blocks)), blocks, signs)
+    return Factors([Mixing(np.arange(len(blocks)), blocks, signs)])
 
 
 @cache_bytes(2**26)
-def recouple(source: tuple[Forest, Forest], *move: Any) -> Mixing:
+def recouple(
+    source: tuple[Forest, Forest],
+    target: tuple[Forest, Forest],
+    ring: tuple[int, ...],
+    levels: tuple[int, ...] | None,
+    whole: bool = False,
+) -> Factors:
     """How the blocks of one pair of forests mix into those of another."""
     if source[0].provider.abelian or not pairs_of(*source).row.size:
-        return recouple_charges(source, *move)
-    return recouple_paths(source, *move)
+        return recouple_charges(source, target, ring, levels)
+    return recouple_paths(source, target, ring, levels, whole)

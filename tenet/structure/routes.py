@@ -4,33 +4,39 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tenet.cache import cache_bytes
-from tenet.dense.boxes import Boxes, Mixing, Plan
+from tenet.dense.boxes import LARGEST_TABLE, SMALL_BOX, Mixing, Plan, chain
 from tenet.dense.packing import Matrix
 from tenet.errors import CapabilityError
-from tenet.structure.layout import Pairs, Structure, boxes_of, structure_of
+from tenet.structure.layout import (
+    Pairs,
+    Structure,
+    boxes_of,
+    find_boxes,
+    structure_of,
+)
 from tenet.structure.legs import Side
 from tenet.structure.recoupling import recouple
 from tenet.structure.spaces import SectorList
-from tenet.symmetry.protocol import twist_of
 
 # Levels by axis, or "planar", or None for whatever the symmetry allows.
 Crossings: TypeAlias = tuple[int, ...] | Literal["planar"] | None
 
 
 class Route(NamedTuple):
-    """The new structure, and the plan; None if the buffer stays as it is."""
+    """The new structure, and the plans; none if the buffer stays as it is."""
 
     structure: Structure
-    plan: Plan | None
+    plans: Sequence[Plan]
 
     @property
     def nbytes(self) -> int:
-        return self.plan.nbytes if self.plan else 0
+        return sum([plan.nbytes for plan in self.plans])
 
 
 def ring_of(structure: Structure) -> tuple[int, ...]:
@@ -40,7 +46,8 @@ def ring_of(structure: Structure) -> tuple[int, ...]:
 
 @functools.lru_cache(maxsize=1024)
 def twists_of(labels: SectorList) -> Matrix:
-    return np.array([twist_of(labels.provider, c) for c in labels.sectors])
+    """The twist of each sector."""
+    return np.array([labels.provider.twist(c) for c in labels.sectors])
 
 
 @cache_bytes(2**26)
@@ -52,6 +59,28 @@ def with_twists(
         phases = twists_of(labels) ** float(turns)
         weights = weights * phases[pairs.choices[mixing.sources, column]]
     return Mixing(mixing.sources, mixing.targets, weights)
+
+
+def plans_between(
+    source: Structure,
+    target: Structure,
+    axes: tuple[int, ...],
+    factors: Sequence[Mixing],
+) -> list[Plan]:
+    """The plans that mix blocks, where new axis i is old axis ``axes[i]``."""
+    # A plan wants the axes of both sets of boxes in the same order.
+    old = source.out_axes + source.in_axes
+    new = [axes[axis] for axis in target.out_axes + target.in_axes]
+    if len(factors) == 1:
+        boxes = boxes_of(target).on_axes([new.index(axis) for axis in old])
+        return [Plan(boxes_of(source), boxes, factors[0])]
+    # With so many blocks, it pays to leave out the axes of length 1.
+    wide = [x for x in old if max(source.legs[x].space.degeneracies) > 1]
+    return chain(
+        find_boxes(source).on_axes([old.index(axis) for axis in wide]),
+        find_boxes(target).on_axes([new.index(axis) for axis in wide]),
+        factors,
+    )
 
 
 @cache_bytes(2**27, most=2**11)
@@ -81,7 +110,7 @@ def route_of(
     unmoved = tuple(range(len(ring)))
     same_cut = len(source.out_axes) == len(target.out_axes)
     if ring == unmoved and same_cut and not twists:
-        return Route(target, None)
+        return Route(target, ())
 
     if isinstance(crossings, tuple):
         levels = tuple([crossings[axis] for axis in old])
@@ -97,13 +126,11 @@ def route_of(
             "which passes over (the symmetry is not `symmetric`); say so "
             "with tenet.braid(t, axes, levels)"
         )
-    ends = [(s.rows.forest, s.cols.forest) for s in (source, target)]
-    mixing = recouple(*ends, ring, levels)
+    start, end = ((s.rows.forest, s.cols.forest) for s in (source, target))
+    # Factors pay only where a table can sort the blocks for them.
+    size = source.packing.size
+    whole = size > LARGEST_TABLE and size > SMALL_BOX * len(source.pairs.row)
+    first, *others = recouple(start, end, ring, levels, whole)
     if twists:
-        mixing = with_twists(mixing, source.pairs, twists, turns)
-    # A plan wants the axes of both sets of boxes in the same order.
-    new = [axes[axis] for axis in target.out_axes + target.in_axes]
-    order = [new.index(axis) for axis in map_order]
-    size, offsets, dims, strides = boxes_of(target)
-    boxes = Boxes(size, offsets, dims.take(order, 1), strides.take(order, 1))
-    return Route(target, Plan(boxes_of(source), boxes, mixing))
+        first = with_twists(first, source.pairs, twists, turns)
+    return Route(target, plans_between(source, target, axes, [first, *others]))

@@ -108,6 +108,10 @@ class ProductProvider(Symmetry):
     def is_odd(self, a: ProductSector) -> bool:
         return bool(sum(self.each("is_odd", a)) % 2)
 
+    def twist(self, a: ProductSector) -> Any:
+        """The product of the factors' twists."""
+        return math.prod(self.each("twist", a))
+
     def f_symbol(self, *sectors: ProductSector) -> Any:
         return functools.reduce(kron, self.each("f_symbol", *sectors))
 

@@ -95,6 +95,10 @@ class Symmetry:
         """Whether an Abelian sector is a fermion."""
         return False
 
+    def twist(self, a: Sector) -> Any:
+        """The phase of one full turn; by default worked out from R."""
+        return twist_of(self, a)
+
     def describe(self, a: Sector) -> str:
         """A short name for a sector, for tables and plots."""
         return str(a)
