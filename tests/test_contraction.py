@@ -203,12 +203,15 @@ def test_fusing_and_splitting(t, data):
     pool = range(t.ndim) if t.provider.symmetric else side
     start = data.draw(st.sampled_from(range(len(pool))))
     axes = list(pool[start : start + data.draw(st.integers(1, 3))])
-    fused = tenet.fuse(t, axes)
+    preserve = data.draw(st.sampled_from(["einsum", "@"]))
+    fused = tenet.fuse(t, axes, preserve=preserve)
     assert np.isclose(
         fused.shape[axes[0]], np.prod([t.shape[x] for x in axes])
     )
     assert np.isclose(tenet.norm(fused), tenet.norm(t))
-    back = tenet.split(fused, axes[0], [t.legs[x] for x in axes])
+    back = tenet.split(
+        fused, axes[0], [t.legs[x] for x in axes], preserve=preserve
+    )
     assert back.legs == t.legs
     assert_close(back, t)
 

@@ -24,12 +24,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, cast
+from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from tenet.arguments import as_axes, as_dtype
+from tenet.arguments import as_axes, as_choice, as_dtype
 from tenet.cache import cache_bytes
 from tenet.dense.backend import backend_of
 from tenet.dense.boxes import Boxes, Mixing, Plan
@@ -38,7 +38,7 @@ from tenet.ops.arithmetic import weighted
 from tenet.ops.construct import on_side
 from tenet.ops.contraction import around_ring, arranged
 from tenet.ops.convert import from_dense
-from tenet.ops.moves import follow, repartition
+from tenet.ops.moves import follow, repartition, twist
 from tenet.structure.layout import (
     Structure,
     as_structure,
@@ -47,14 +47,76 @@ from tenet.structure.layout import (
 )
 from tenet.structure.legs import IN, OUT, Leg, Side
 from tenet.structure.recoupling import paths_of
-from tenet.structure.routes import Route
+from tenet.structure.routes import Route, twists_of
 from tenet.structure.spaces import GradedSpace
 from tenet.structure.tables import Numbering, find_rows
 from tenet.tensor import SymmetricTensor, as_array, check_tensor, derived, wrap
 
+# %% [markdown]
+# Fusing a bond at both its ends should not change a contraction. For fermions
+# that takes care, because `einsum` [twists](01_contraction.py) each dual leg
+# of a bond, while `@` twists none. A fused leg has one arrow, so `einsum` can
+# twist all of its parts or none.
+#
+# | Legs that can be odd | The fused leg | Unchanged |
+# |---|---|---|
+# | none is dual | is not dual | `einsum` and `@` |
+# | all are dual | is dual | `einsum` and `@` |
+# | some are dual | is not dual | only one: say which to `preserve` |
+#
+# Here "dual" is meant after bending the legs to the side of the first. The
+# second row is the first as seen from the other side, so we fuse there and
+# bend the result back. In the third row `einsum` and `@` differ before fusing
+# and agree after it, so one must give way. To preserve `einsum`, the `IN` end
+# of the bond takes the twists into its entries.
+
+# %% tags=["export"]
+Preserve: TypeAlias = Literal["einsum", "@"] | None
+
+
+def duals_on(side: Side, legs: Sequence[Leg]) -> list[int]:
+    """Which of the legs are dual once they are bent to `side`."""
+    return [i for i, leg in enumerate(legs) if leg.on(side).dual]
+
+
+def can_be_odd(legs: Iterable[Leg]) -> bool:
+    """Whether some state of these legs together is a fermion."""
+    signs = {1}
+    for leg in legs:
+        if leg.space.provider.symmetric:  # anyons are contracted untwisted
+            twists = set(twists_of(leg.space.labels).tolist())
+            signs = {sign * other for sign in signs for other in twists}
+    return -1 in signs
+
+
+def how_to_fuse(
+    legs: Sequence[Leg], preserve: Preserve
+) -> tuple[Side, list[int]]:
+    """The side on which `legs` are fused, and which are twisted first."""
+    first = legs[0]
+    if preserve is not None:
+        as_choice(preserve, "preserve", ("einsum", "@"))
+        if preserve == "@" or first.side is OUT:
+            return first.side, []
+        return IN, [i for i in duals_on(IN, legs) if can_be_odd([legs[i]])]
+    for side in first.side, first.mirrored().side:
+        if not can_be_odd(legs[i] for i in duals_on(side, legs)):
+            return side, []
+    raise ValueError(
+        f"the fermionic legs {tuple(legs)} point both ways, so as one leg "
+        "they cannot keep the signs of both `einsum` and `@`. Pass "
+        'preserve="einsum" (also for `tensordot`) or preserve="@", the same '
+        "at both ends of the bond and to `split`"
+    )
+
+
+# %% [markdown]
+# Fusing and splitting are the same move, with other labels for the rows.
+
 
 # %% tags=["export"]
 def relabelled(t: SymmetricTensor, legs: Sequence[Leg]) -> SymmetricTensor:
+    """The same buffer, under legs that lay it out in the same way."""
     return derived(structure_of(t.provider, tuple(legs)), t.data, t)
 
 
@@ -64,7 +126,7 @@ def replace_legs(
     side: Side,
     new: Sequence[Leg] | None,
 ) -> SymmetricTensor:
-    """Put `new` legs, or one fused leg, in place of `axes` on `side`."""
+    """Put `new` legs, or one fused leg, in place of `axes`, via `side`."""
     rest = around_ring(t.structure, axes)[1]
     if side is OUT:
         rest = rest[::-1]
@@ -73,7 +135,7 @@ def replace_legs(
     else:
         moved = repartition(t, rest, axes)
         fused, others = moved.structure.cols, moved.codomain
-    new = new or [Leg(fused.space, side)]
+    new = new or [Leg(fused.space, side).on(t.legs[axes[0]].side)]
     result = relabelled(moved, [*(leg.on(side) for leg in new), *others])
     if (
         result.structure.rows if side is OUT else result.structure.cols
@@ -87,11 +149,30 @@ def replace_legs(
     return cast("SymmetricTensor", arranged(result, names, dict(order)))
 
 
-def fuse(t: SymmetricTensor, axes: Sequence[int]) -> SymmetricTensor:
+# %% tags=["export"]
+def fuse(
+    t: SymmetricTensor, axes: Sequence[int], *, preserve: Preserve = None
+) -> SymmetricTensor:
     """Merge some legs, in the given order, into one.
 
-    The new leg is not dual. It takes the side of the first of them and the
-    place of the lowest. `split` undoes this.
+    The new leg takes the side of the first of them and the place of the
+    lowest. It is not dual, unless fermionic signs need that. `split` undoes
+    this, and fusing `mirrored()` legs at both ends of a bond changes no
+    contraction.
+
+    Parameters
+    ----------
+    t : SymmetricTensor
+    axes : sequence of int
+    preserve : "einsum" or "@", optional
+        Which contraction keeps its fermionic signs; "einsum" includes
+        `tensordot`. Give the same at both ends of a bond. The new leg is
+        then never dual.
+
+    Raises
+    ------
+    ValueError
+        If fermionic legs point both ways, and `preserve` is not given.
 
     Examples
     --------
@@ -102,21 +183,35 @@ def fuse(t: SymmetricTensor, axes: Sequence[int]) -> SymmetricTensor:
     check_tensor(t)
     if not (axes := as_axes(axes, t.ndim)):
         raise ValueError("there are no axes to fuse; see insert_leg")
-    return replace_legs(t, axes, t.legs[axes[0]].side, None)
+    side, twisted = how_to_fuse([t.legs[axis] for axis in axes], preserve)
+    if twisted:
+        t = twist(t, [axes[i] for i in twisted])
+    return replace_legs(t, axes, side, None)
 
 
+# %% tags=["export"]
 def split(
-    t: SymmetricTensor, axis: int, legs: Iterable[Leg]
+    t: SymmetricTensor,
+    axis: int,
+    legs: Iterable[Leg],
+    *,
+    preserve: Preserve = None,
 ) -> SymmetricTensor:
-    """Replace a fused leg by the `legs` from which `fuse` made it."""
+    """Replace a fused leg by the `legs` from which `fuse` made it.
+
+    `preserve` must be what `fuse` was given.
+    """
     check_tensor(t)
-    axes, legs = as_axes([axis], t.ndim), as_structure(legs).legs
-    if t.legs[axes[0]].on(legs[0].side).dual:
+    (axis,), legs = as_axes([axis], t.ndim), as_structure(legs).legs
+    side, twisted = how_to_fuse(legs, preserve)
+    if t.legs[axis].on(side).dual:
         raise ValueError(
             f"the legs {legs} fuse to a leg that points the other way than "
-            f"{t.legs[axes[0]]}; try their `mirrored()` forms"
+            f"{t.legs[axis]}; try their `mirrored()` forms, or for fermions "
+            "the `preserve` that `fuse` was given"
         )
-    return replace_legs(t, axes, legs[0].side, legs)
+    t = replace_legs(t, (axis,), side, legs)
+    return twist(t, [axis + i for i in twisted]) if twisted else t
 
 
 # %% [markdown]
@@ -158,6 +253,27 @@ assert merged.shape == (5, 25, 5) and np.isclose(norm(merged), norm(t))
 assert allclose(split(merged, 1, t.legs[1:3]), t)
 assert insert_leg(t, 1).shape == (5, 1, 5, 5, 5)
 assert remove_leg(insert_leg(t, 1), 1) == t
+
+# %% [markdown]
+# Here are two fermionic bonds that point opposite ways. The two contractions
+# differ, and either can be preserved.
+
+# %%
+mode = GradedSpace.new(fZ2, {0: 1, 1: 1})
+up, down = Leg(mode, OUT), Leg(mode, OUT, dual=True)
+a = SymmetricTensor.random([up, up.mirrored(), down.mirrored()], seed=0)
+b = SymmetricTensor.random([up, down, up.mirrored()], seed=1)
+network = einsum("axy,xyb->ab", a, b)
+assert not allclose(network, a @ b)
+with np.testing.assert_raises_regex(ValueError, "preserve="):
+    fuse(a, (1, 2))
+
+left = fuse(a, (1, 2), preserve="einsum")
+right = fuse(b, (0, 1), preserve="einsum")
+assert allclose(einsum("ax,xb->ab", left, right), network)
+assert split(left, 1, a.domain, preserve="einsum") == a
+left, right = fuse(a, (1, 2), preserve="@"), fuse(b, (0, 1), preserve="@")
+assert allclose(left @ right, a @ b)
 
 # %% [markdown]
 # ## Larger spaces

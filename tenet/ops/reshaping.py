@@ -4,21 +4,61 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import cast
+from typing import Literal, TypeAlias, cast
 
-from tenet.arguments import as_axes
+from tenet.arguments import as_axes, as_choice
 from tenet.ops.contraction import around_ring, arranged
-from tenet.ops.moves import repartition
+from tenet.ops.moves import repartition, twist
 from tenet.structure.layout import (
     as_structure,
     structure_of,
 )
-from tenet.structure.legs import OUT, Leg, Side
+from tenet.structure.legs import IN, OUT, Leg, Side
+from tenet.structure.routes import twists_of
 from tenet.structure.spaces import GradedSpace
 from tenet.tensor import SymmetricTensor, check_tensor, derived
 
+Preserve: TypeAlias = Literal["einsum", "@"] | None
+
+
+def duals_on(side: Side, legs: Sequence[Leg]) -> list[int]:
+    """Which of the legs are dual once they are bent to `side`."""
+    return [i for i, leg in enumerate(legs) if leg.on(side).dual]
+
+
+def can_be_odd(legs: Iterable[Leg]) -> bool:
+    """Whether some state of these legs together is a fermion."""
+    signs = {1}
+    for leg in legs:
+        if leg.space.provider.symmetric:  # anyons are contracted untwisted
+            twists = set(twists_of(leg.space.labels).tolist())
+            signs = {sign * other for sign in signs for other in twists}
+    return -1 in signs
+
+
+def how_to_fuse(
+    legs: Sequence[Leg], preserve: Preserve
+) -> tuple[Side, list[int]]:
+    """The side on which `legs` are fused, and which are twisted first."""
+    first = legs[0]
+    if preserve is not None:
+        as_choice(preserve, "preserve", ("einsum", "@"))
+        if preserve == "@" or first.side is OUT:
+            return first.side, []
+        return IN, [i for i in duals_on(IN, legs) if can_be_odd([legs[i]])]
+    for side in first.side, first.mirrored().side:
+        if not can_be_odd(legs[i] for i in duals_on(side, legs)):
+            return side, []
+    raise ValueError(
+        f"the fermionic legs {tuple(legs)} point both ways, so as one leg "
+        "they cannot keep the signs of both `einsum` and `@`. Pass "
+        'preserve="einsum" (also for `tensordot`) or preserve="@", the same '
+        "at both ends of the bond and to `split`"
+    )
+
 
 def relabelled(t: SymmetricTensor, legs: Sequence[Leg]) -> SymmetricTensor:
+    """The same buffer, under legs that lay it out in the same way."""
     return derived(structure_of(t.provider, tuple(legs)), t.data, t)
 
 
@@ -28,7 +68,7 @@ def replace_legs(
     side: Side,
     new: Sequence[Leg] | None,
 ) -> SymmetricTensor:
-    """Put `new` legs, or one fused leg, in place of `axes` on `side`."""
+    """Put `new` legs, or one fused leg, in place of `axes`, via `side`."""
     rest = around_ring(t.structure, axes)[1]
     if side is OUT:
         rest = rest[::-1]
@@ -37,7 +77,7 @@ def replace_legs(
     else:
         moved = repartition(t, rest, axes)
         fused, others = moved.structure.cols, moved.codomain
-    new = new or [Leg(fused.space, side)]
+    new = new or [Leg(fused.space, side).on(t.legs[axes[0]].side)]
     result = relabelled(moved, [*(leg.on(side) for leg in new), *others])
     if (
         result.structure.rows if side is OUT else result.structure.cols
@@ -51,11 +91,29 @@ def replace_legs(
     return cast("SymmetricTensor", arranged(result, names, dict(order)))
 
 
-def fuse(t: SymmetricTensor, axes: Sequence[int]) -> SymmetricTensor:
+def fuse(
+    t: SymmetricTensor, axes: Sequence[int], *, preserve: Preserve = None
+) -> SymmetricTensor:
     """Merge some legs, in the given order, into one.
 
-    The new leg is not dual. It takes the side of the first of them and the
-    place of the lowest. `split` undoes this.
+    The new leg takes the side of the first of them and the place of the
+    lowest. It is not dual, unless fermionic signs need that. `split` undoes
+    this, and fusing `mirrored()` legs at both ends of a bond changes no
+    contraction.
+
+    Parameters
+    ----------
+    t : SymmetricTensor
+    axes : sequence of int
+    preserve : "einsum" or "@", optional
+        Which contraction keeps its fermionic signs; "einsum" includes
+        `tensordot`. Give the same at both ends of a bond. The new leg is
+        then never dual.
+
+    Raises
+    ------
+    ValueError
+        If fermionic legs point both ways, and `preserve` is not given.
 
     Examples
     --------
@@ -66,21 +124,34 @@ def fuse(t: SymmetricTensor, axes: Sequence[int]) -> SymmetricTensor:
     check_tensor(t)
     if not (axes := as_axes(axes, t.ndim)):
         raise ValueError("there are no axes to fuse; see insert_leg")
-    return replace_legs(t, axes, t.legs[axes[0]].side, None)
+    side, twisted = how_to_fuse([t.legs[axis] for axis in axes], preserve)
+    if twisted:
+        t = twist(t, [axes[i] for i in twisted])
+    return replace_legs(t, axes, side, None)
 
 
 def split(
-    t: SymmetricTensor, axis: int, legs: Iterable[Leg]
+    t: SymmetricTensor,
+    axis: int,
+    legs: Iterable[Leg],
+    *,
+    preserve: Preserve = None,
 ) -> SymmetricTensor:
-    """Replace a fused leg by the `legs` from which `fuse` made it."""
+    """Replace a fused leg by the `legs` from which `fuse` made it.
+
+    `preserve` must be what `fuse` was given.
+    """
     check_tensor(t)
-    axes, legs = as_axes([axis], t.ndim), as_structure(legs).legs
-    if t.legs[axes[0]].on(legs[0].side).dual:
+    (axis,), legs = as_axes([axis], t.ndim), as_structure(legs).legs
+    side, twisted = how_to_fuse(legs, preserve)
+    if t.legs[axis].on(side).dual:
         raise ValueError(
             f"the legs {legs} fuse to a leg that points the other way than "
-            f"{t.legs[axes[0]]}; try their `mirrored()` forms"
+            f"{t.legs[axis]}; try their `mirrored()` forms, or for fermions "
+            "the `preserve` that `fuse` was given"
         )
-    return replace_legs(t, axes, legs[0].side, legs)
+    t = replace_legs(t, (axis,), side, legs)
+    return twist(t, [axis + i for i in twisted]) if twisted else t
 
 
 def insert_leg(
