@@ -140,3 +140,36 @@ def test_missing_quimb(monkeypatch):
     monkeypatch.setitem(sys.modules, "quimb.tensor", None)
     with pytest.raises(ImportError, match="pip install quimb"):
         tenet.to_quimb(MAP, "ab")
+
+
+def kept_by_both(values, **request):
+    """The singular values that tenet keeps, and those that quimb does."""
+    t = matrix_map({0: np.diag(values)})
+    theirs = qtn.Tensor(np.diag(values), "ab").split(
+        ["a"], absorb=None, get="arrays", **request
+    )
+    ours = tenet.linalg.svd_truncated(t, **request)[1]
+    return ours.to_dense().diagonal(), theirs[1]
+
+
+def test_the_default_cutoff_modes_differ_as_the_phrase_book_says():
+    values = 1e4 * np.array([1, 1e-3, 1e-7, 1e-9, 1e-11])
+    ours, theirs = kept_by_both(values, cutoff=1e-10)
+    assert (len(ours), len(theirs)) == (2, 4)
+    ours, _ = kept_by_both(values, cutoff=1e-10, cutoff_mode="rel")
+    assert np.array_equal(ours, theirs)
+    untold = qtn.Tensor(np.diag(values), "ab").split(["a"], get="arrays")
+    assert untold[0].shape == (5, 4)
+
+
+@pytest.mark.parametrize(
+    "mode", ["abs", "rel", "sum2", "rsum2", "sum1", "rsum1"]
+)
+def test_renorm_differs_as_the_phrase_book_says(mode):
+    values, norm = np.array([1, 0.5, 0.25]), np.linalg.norm
+    ours, theirs = kept_by_both(
+        values, max_bond=2, cutoff_mode=mode, renorm=True
+    )
+    order = 1 if mode.endswith("sum1") else 2
+    assert np.isclose(norm(ours), norm(values))
+    assert np.isclose(norm(theirs, order), norm(values, order))

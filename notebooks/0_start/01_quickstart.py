@@ -107,8 +107,12 @@ assert tenet.allclose(tenet.repartition(gradient, *axes), 2 * u @ s @ vh)
 # %% [markdown]
 # ## Change the symmetry
 #
-# Only the spaces change. Fermions get their signs by themselves, and anyons
-# work wherever no legs cross.
+# Only the spaces change, and anyons work wherever no legs cross. Fermions get
+# the signs of their crossings by themselves, but one sign is left to you.
+# Where `einsum` joins a dual leg, such as one that `lq` has bent, it differs
+# from `@` by a `tenet.twist` of that leg. So an isometry needs that twist
+# before `einsum` with its adjoint gives the identity;
+# [Contraction](../6_algebra/01_contraction.py) has the rule and an example.
 
 # %%
 from tenet.symmetry import U1, Fibonacci, fZ2

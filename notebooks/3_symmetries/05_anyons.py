@@ -169,10 +169,11 @@ check_axioms(Ising, ["I", "sigma", "psi"])
 # %% [markdown]
 # ## Braids as gates
 #
-# Three equal anyons with a fixed total span two states: a qubit. Exchanging
-# the first two is the diagonal matrix $R$. To exchange the last two we
-# change basis with $F$, apply $R$, and change back. The two exchanges obey
-# the braid relation, and they do not commute.
+# Three anyons $\tau$ with total $\tau$ span two states, a qubit, and so do
+# three $\sigma$ with total $\sigma$. (Three $\tau$ with total $I$ have only
+# one.) Exchanging the first two is the diagonal matrix $R$. To exchange the
+# last two we change basis with $F$, apply $R$, and change back. The two
+# exchanges obey the braid relation, and they do not commute.
 
 # %%
 import numpy as np
@@ -189,7 +190,10 @@ def exchanges(model: Symmetry) -> tuple[np.ndarray, np.ndarray]:
 
 for model in Fibonacci, Ising:
     s, t = exchanges(model)
+    assert s.shape == t.shape == (2, 2)
     assert np.allclose(s @ t @ s, t @ s @ t) and not np.allclose(s @ t, t @ s)
+three = [Fibonacci.coerce("tau")] * 3
+assert f_matrix(Fibonacci, *three, Fibonacci.unit).matrix.shape == (1, 1)
 
 # %% [markdown]
 # Where can braiding take the qubit? A long random braid of Ising anyons

@@ -24,7 +24,8 @@
 # along a *dual* leg joins two fermions in the opposite order from a plain one,
 # and that is an exchange: a twist, $-1$ on odd sectors. With this rule a
 # network has one value, however its legs are bent and in whichever order it is
-# contracted.
+# contracted. The price is that a network is not always the product of its
+# maps; the last section says when to undo the twist.
 #
 # ## Choosing the moves
 #
@@ -258,9 +259,10 @@ with np.testing.assert_raises_regex(ValueError, "axis 0 of a.*axis 1 of b"):
 # ## Traces
 #
 # Joining two legs of one tensor is a contraction with the identity. For
-# fermions such a loop counts odd states with a minus sign: it is the
-# *supertrace*. A density matrix wants the plain trace, so `trace` undoes that
-# sign with a twist, while `einsum` below keeps it.
+# fermions, the loop around a map $V\leftarrow V$ counts odd states with a
+# minus sign: it is the *supertrace*. Around a map on dual legs it is the plain
+# trace. A density matrix wants the plain trace on any legs, so `trace` undoes
+# the sign with a twist where there is one, while `einsum` below keeps it.
 
 
 # %% tags=["export"]
@@ -292,8 +294,9 @@ def trace(t: SymmetricTensor, axes: Any = None) -> Any:
 
     Notes
     -----
-    For fermions this is the plain trace, positive on a density matrix. A
-    closed loop in `einsum` is the supertrace.
+    For fermions this is the plain trace, positive on a density matrix. In
+    `einsum`, the closed loop around a map is the supertrace, or the plain
+    trace if the two legs are dual.
 
     Examples
     --------
@@ -450,6 +453,12 @@ def einsum(
         Free legs are unchanged. Fermionic signs are included, as by
         TensorKit's ``ncon``, and do not depend on the order.
 
+    Notes
+    -----
+    Joining the domain of `a` to the codomain of `b` gives ``a @ b`` with a
+    `twist` on each dual leg of the bond. For fermions, twist those legs
+    once more to get ``a @ b`` itself, as when testing an isometry.
+
     Examples
     --------
     >>> one = tenet.identity(GradedSpace.new(U1, {0: 2, 1: 1}))
@@ -524,6 +533,45 @@ assert np.allclose(values, values[0])
 assert not np.isclose(
     values[0], np.einsum(equation, *(t.to_dense() for t in fermions))
 )
+
+# %% [markdown]
+# ## When a twist is needed
+#
+# `@`, `norm` and the decompositions think of maps, and `einsum` of networks.
+# For fermions the two differ by exactly one rule:
+#
+# > Joining the domain of `a` to the codomain of `b`, `einsum` gives `a @ b`
+# > with a twist on every **dual** leg of that bond.
+#
+# It matters when an algorithm relies on an isometry. Take a site of a matrix
+# product state, and make it right-canonical with `lq`. That bends the physical
+# leg into the domain, where it is dual. So $QQ^\dagger = 1$, but the network
+# of the same picture is not the identity until we twist that leg.
+
+# %%
+from tenet import linalg
+
+site = SymmetricTensor.random([Leg(mode, OUT)] * 2 + [Leg(mode, IN)], seed=0)
+_, q = linalg.lq(site, ((0,), (1, 2)))
+assert [leg.dual for leg in q.domain] == [True, False]
+
+one = identity(q.codomain)
+assert allclose(q @ adjoint(q), one)
+assert not allclose(einsum("asb,csb->ac", q, adjoint(q)), one)
+assert allclose(einsum("asb,csb->ac", twist(q, 1), adjoint(q)), one)
+
+# %% [markdown]
+# The same holds for every environment and expectation value that is built
+# from `q` and its adjoint: twist the bent leg in one of the two layers. A
+# twist does nothing to bosons, so such a program is right for them too.
+#
+# Closed loops show the same dependence on the arrow. With three even states
+# and one odd, the supertrace is 2 and the plain trace 4.
+
+# %%
+plain, dual = (identity(Leg(mode, OUT, flag)) for flag in (False, True))
+assert (einsum("aa", plain), einsum("aa", dual)) == (2, 4)
+assert trace(plain) == trace(dual) == 4
 
 # %% [markdown]
 # ## Exercises

@@ -217,8 +217,9 @@ def trace(t: SymmetricTensor, axes: Any = None) -> Any:
 
     Notes
     -----
-    For fermions this is the plain trace, positive on a density matrix. A
-    closed loop in `einsum` is the supertrace.
+    For fermions this is the plain trace, positive on a density matrix. In
+    `einsum`, the closed loop around a map is the supertrace, or the plain
+    trace if the two legs are dual.
 
     Examples
     --------

@@ -130,6 +130,12 @@ def einsum(
         Free legs are unchanged. Fermionic signs are included, as by
         TensorKit's ``ncon``, and do not depend on the order.
 
+    Notes
+    -----
+    Joining the domain of `a` to the codomain of `b` gives ``a @ b`` with a
+    `twist` on each dual leg of the bond. For fermions, twist those legs
+    once more to get ``a @ b`` itself, as when testing an isometry.
+
     Examples
     --------
     >>> one = tenet.identity(GradedSpace.new(U1, {0: 2, 1: 1}))
