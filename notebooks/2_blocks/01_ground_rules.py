@@ -239,6 +239,10 @@ def cache_bytes(budget: int, most: int = 1024) -> Callable[[Builder], Builder]:
     return decorate
 
 
+# %% [markdown]
+# What belongs to one object is simply computed on first use, and stored there.
+
+# %% tags=["export"]
 Value = TypeVar("Value")
 
 

@@ -118,7 +118,9 @@ class Fused:
     @property
     def space(self) -> GradedSpace:
         """The single space that the legs fuse to; it takes every tree."""
-        whole = fused_of(self.provider, self.factors, None)
+        whole = self
+        if self.ends is not None:
+            whole = fused_of(self.provider, self.factors, None)
         return GradedSpace(whole.labels, whole.sizes)
 
     @property

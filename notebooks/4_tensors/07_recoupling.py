@@ -226,6 +226,12 @@ def outcomes_of(
     return counts, np.array(outcomes, stretches.dtype), np.array(coefficients)
 
 
+# %% [markdown]
+# Each path then takes every outcome of its stretch. Two of the new paths are
+# the same if they agree outside the window and have the same outcome in it.
+
+
+# %% tags=["export"]
 def take_step(
     paths: Indices,
     window: slice,
@@ -240,9 +246,8 @@ def take_step(
     if len(old) > len(paths):  # some paths branch, so others must merge
         paths[:, window] = 0
         parts = row_codes(paths)[old], row_codes(outcomes)[option]
-        _, kept, new = np.unique(
-            row_codes(np.stack(parts, axis=1)), True, True
-        )
+        codes = row_codes(np.stack(parts, axis=1))
+        _, kept, new = np.unique(codes, return_index=True, return_inverse=True)
         paths = paths[old[kept]]
     paths[:, window] = outcomes[option[kept]]
     # The links come path by path, which is how a CSC matrix stores them.

@@ -89,6 +89,12 @@ def with_twists(
     return Mixing(mixing.sources, mixing.targets, weights)
 
 
+# %% [markdown]
+# The mixing says which block goes where. The boxes add where each block lies
+# in the two buffers.
+
+
+# %% tags=["export"]
 def plans_between(
     source: Structure,
     target: Structure,
@@ -210,6 +216,13 @@ def changing_sides(t: SymmetricTensor, left: Any, right: Any) -> Order:
     return order, (OUT,) * len(left) + (IN,) * len(right)
 
 
+# %% [markdown]
+# ## The four moves
+#
+# Each checks its arguments, and follows a route.
+
+
+# %% tags=["export"]
 def transpose(
     t: SymmetricTensor, axes: Sequence[int] | None = None
 ) -> SymmetricTensor:
@@ -262,6 +275,11 @@ def repartition(
     return follow(t, route_of(t.structure, *order, crossings))
 
 
+# %% [markdown]
+# The other two say how legs pass each other, and how they turn.
+
+
+# %% tags=["export"]
 def braid(
     t: SymmetricTensor, axes: Any, levels: Sequence[int]
 ) -> SymmetricTensor:

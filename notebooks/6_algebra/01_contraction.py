@@ -561,9 +561,9 @@ assert not allclose(einsum("asb,csb->ac", q, adjoint(q)), one)
 assert allclose(einsum("asb,csb->ac", twist(q, 1), adjoint(q)), one)
 
 # %% [markdown]
-# The same holds for every environment and expectation value that is built
-# from `q` and its adjoint: twist the bent leg in one of the two layers. A
-# twist does nothing to bosons, so such a program is right for them too.
+# The same holds for every environment that is built from `q` and its adjoint:
+# twist the bent leg in one of the two layers. A twist does nothing to bosons,
+# so such a program is right for them too.
 #
 # Closed loops show the same dependence on the arrow. With three even states
 # and one odd, the supertrace is 2 and the plain trace 4.

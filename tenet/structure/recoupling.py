@@ -164,9 +164,8 @@ def take_step(
     if len(old) > len(paths):  # some paths branch, so others must merge
         paths[:, window] = 0
         parts = row_codes(paths)[old], row_codes(outcomes)[option]
-        _, kept, new = np.unique(
-            row_codes(np.stack(parts, axis=1)), True, True
-        )
+        codes = row_codes(np.stack(parts, axis=1))
+        _, kept, new = np.unique(codes, return_index=True, return_inverse=True)
         paths = paths[old[kept]]
     paths[:, window] = outcomes[option[kept]]
     # The links come path by path, which is how a CSC matrix stores them.
