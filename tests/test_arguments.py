@@ -180,7 +180,7 @@ REFUSALS = [
         "MAX_TREES",
     ),
     (
-        lambda: SymmetricTensor.zeros([Leg(V, OUT)] * 50),
+        lambda: SymmetricTensor.zeros([Leg(V, OUT), Leg(V, OUT, True)] * 25),
         ValueError,
         "MAX_TREES",
     ),

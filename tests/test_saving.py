@@ -214,6 +214,12 @@ def test_a_file_in_any_other_order_loads(path, t, seed):
     assert_identical(tenet.load(path), t)
 
 
+def test_few_blocks_on_many_sectors_load(path):
+    bond = GradedSpace.new(U1, dict.fromkeys(range(3000), 1))
+    cup = tenet.repartition(tenet.identity(bond), (0, 1), ())
+    assert_identical(again(cup, path), cup)
+
+
 def test_a_diagonal_in_another_order_loads(path):
     header, arrays = opened(tenet.identity(V), path)
     rewrite(path, header, {"0": arrays["0"][::-1], "1": np.arange(3.0)})
@@ -451,7 +457,12 @@ def test_an_array_cannot_declare_more_than_the_file_holds(path):
             {"symmetry": ["SU2"], "sectors": [[0], [10**9]]},
             "MAX_IRREP_DIM",
         ),
-        ("tensor", {"legs": [[0, "out", False]] * 60}, "MAX_TREES"),
+        ("tensor", {"legs": [[0, "out", False]] * 60}, "MAX_ENTRIES"),
+        (
+            "tensor",
+            {"legs": [[0, "out", False], [0, "out", True]] * 30},
+            "MAX_TREES",
+        ),
         ("tensor", {"legs": [[0, "out", False]] * 999}, "MAX_LEGS"),
         ("tensor", {"diagonal": True}, "oblong"),
         ("tensor", {"symmetry": ["Z2"]}, "has the symmetry"),

@@ -472,7 +472,7 @@ def as_rtol(rtol: float | None, structure: Structure, data: Array) -> float:
     """A user's relative cutoff, or the default for this map."""
     if rtol is not None:
         return as_tolerance(rtol, "rtol")
-    size = max(structure.rows.space.dim, structure.cols.space.dim)
+    size = max(structure.rows.dim, structure.cols.dim)
     return float(size * np.finfo(data.dtype).eps)
 
 
@@ -509,10 +509,9 @@ def cond(t: SymmetricTensor, axes: Axes = None) -> Any:
     backend, structure, data = lower(t, axes)
     s = values_of(backend, structure, data, False)
     bond = s.legs[0].space
-    if not bond.sectors or bond not in (
-        structure.rows.space,
-        structure.cols.space,
-    ):
+    # A multiplet that the bond lacks has a dimension of at least 1.
+    shorter = min(structure.rows.dim, structure.cols.dim)
+    if not bond.sectors or bond.dim < shorter - 0.5:
         return math.inf  # the dense map has zeros that no block accounts for
     values, _ = above_cutoff(s, 0)
     with np.errstate(all="ignore"):

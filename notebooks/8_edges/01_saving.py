@@ -577,19 +577,16 @@ class Writer:
 # %% [markdown]
 # The reader builds everything through the library's own constructors, so a
 # file meets the same checks and [limits](../2_blocks/01_ground_rules.py) as
-# a user. Before that it makes two estimates, because a few bytes can ask to
-# fuse sixty legs, or two spins of a billion. Every choice of sectors has at
-# least one tree, and a product has up to as many outcomes as its smaller
-# factor has states.
+# a user. Before that it makes one estimate, because a few bytes can ask to
+# fuse two spins of a billion: a product has up to as many outcomes as its
+# smaller factor has states.
 
 
 # %% tags=["export"]
 def check_fusable(legs: tuple[Leg, ...]) -> None:
-    """Refuse legs whose fusion trees are too many even to list."""
+    """Refuse legs whose sectors are too large to fuse."""
     for side in Side:
         qdims = [x.space.labels.qdims.tolist() for x in legs if x.side is side]
-        trees = min(math.prod(map(len, qdims)), 2**53)
-        limits.check_limit(trees, "MAX_TREES", "or more fusion trees")
         sizes = sorted(max(each, default=0) for each in qdims)
         outcomes = min(math.prod(sizes[-3:-1]), 2**53)
         limits.check_limit(outcomes, "MAX_IRREP_DIM", "outcomes of fusion")

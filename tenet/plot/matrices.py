@@ -55,7 +55,7 @@ def seams(side: Fused, labels: SectorList, gap: float) -> list[Indices]:
     forest, first = side.forest, side.places[0]
     return [
         first[forest.starts[i] :][1 : forest.counts[i]]
-        if side.totals[i] >= gap * forest.counts[i]
+        if side.sizes[i] >= gap * forest.counts[i]
         else first[:0]
         for i in positions(labels, forest.coupled)
     ]

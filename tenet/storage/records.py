@@ -134,11 +134,9 @@ class Writer:
 
 
 def check_fusable(legs: tuple[Leg, ...]) -> None:
-    """Refuse legs whose fusion trees are too many even to list."""
+    """Refuse legs whose sectors are too large to fuse."""
     for side in Side:
         qdims = [x.space.labels.qdims.tolist() for x in legs if x.side is side]
-        trees = min(math.prod(map(len, qdims)), 2**53)
-        limits.check_limit(trees, "MAX_TREES", "or more fusion trees")
         sizes = sorted(max(each, default=0) for each in qdims)
         outcomes = min(math.prod(sizes[-3:-1]), 2**53)
         limits.check_limit(outcomes, "MAX_IRREP_DIM", "outcomes of fusion")

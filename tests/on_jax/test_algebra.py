@@ -103,10 +103,10 @@ def test_rank_cond_and_lstsq():
 def test_reshaping():
     def f(t):
         both = tenet.tensor_product(t, adjoint(t))
-        fused = tenet.fuse(tenet.twist(both, 0), (0, 2))
+        fused = tenet.fuse(tenet.twist(both, 0), (0, 2), preserve="einsum")
         total = tenet.direct_sum(t, t)
         results = (
-            tenet.split(fused, 0, both.legs[::2]),
+            tenet.split(fused, 0, both.legs[::2], preserve="einsum"),
             tenet.trace(both, (0, 3)),
             tenet.embed(t, total.legs) + total,
             tenet.from_vector(tenet.to_vector(t) ** 2, t),
