@@ -320,38 +320,41 @@ def forward_width(dtype: DTypeLike, nested: bool) -> float:
 
 
 # %% [markdown]
-# Reverse mode makes the test of our plain version, with three refinements.
+# Reverse mode makes the test of our plain version, with some refinements that
+# real runs have asked for. A long program can leave a hundred times more
+# rounding in the cotangents than one product does. How much we forgive should
+# depend on the harm of being wrong.
 #
-# - A long program leaves more rounding in the cotangents than we allowed for.
-#   But if *all* the defects of one vector are tiny, the objective surely does
-#   not depend on that vector alone, and we can be generous.
-# - A large defect over a gap that is only rounding asks for a derivative that
-#   does not exist. We give zero, and not $10^{16}$.
-# - A wide gap does no harm, so there we always turn. A defect may vanish at
-#   one point only, such as a minimum, and a second derivative then needs it.
+# - If the gap is only rounding, turning would be ruinous. We count generously
+#   what may be rounding in the defect. A really large defect asks for a
+#   derivative that does not exist, and we give zero for it and not $10^{16}$.
+# - Up to forward mode's width we count strictly.
+# - Up to $\varepsilon^{1/4}$, only a second derivative would suffer. We skip
+#   if *all* the defects of one vector are tiny, for then the objective surely
+#   does not read that vector alone.
+# - A wider gap always turns. A defect may vanish at one point only, such as a
+#   minimum, and a second derivative then needs it.
 
 
 # %% tags=["export"]
 def needless(
-    defect: Array,
-    sizes: Array,
-    divisors: Array,
-    scale: Array,
-    columns: Columns,
+    defect: Array, sizes: Array, gaps: Array, scale: Array, columns: Columns
 ) -> Array:
     """The pairs that reverse mode skips; `sizes` are the cotangents'."""
     eps = np.finfo(scale.dtype).eps
     same_side = jnp.equal(columns.kept, columns.kept.mT)
     defect = jnp.where(same_side & columns.together, abs(defect), 0)
-    largest = columns.largest(sizes)
-    rounding = defect <= 16 * eps * (sizes + sizes.mT)
-    free = defect.max(1, keepdims=True) <= 256 * eps * largest
-    hopeless = within(4 * eps, divisors, scale, columns) & (
-        defect > eps**0.5 * largest
-    )
-    near = within(forward_width(scale.dtype, True), divisors, scale, columns)
-    skip = near & (rounding | free | hopeless)
-    return skip | skip.mT | within(0, divisors, scale, columns)
+    rounding, largest = eps * (sizes + sizes.mT), columns.largest(sizes)
+    tests = [
+        (64 * eps, defect <= 1024 * rounding),
+        (4 * eps, defect > eps**0.5 * largest),
+        (eps**0.5, defect <= 4 * rounding),
+        (eps**0.25, defect.max(1, keepdims=True) <= eps**0.8 * largest),
+    ]
+    skip = within(0, gaps, scale, columns)
+    for width, passed in tests:
+        skip |= passed & within(width, gaps, scale, columns)
+    return skip | skip.mT
 
 
 # %% [markdown]

@@ -370,7 +370,9 @@ def differentiable(
             changes.append([jnp.zeros_like(values), *moved])
         return found, changes
 
-    factorized = with_rule(functools.partial(on_sheets, job=job), derivative)
+    factorized: Callable[[Array], Any] = with_rule(
+        functools.partial(on_sheets, job=job), derivative
+    )
     return factorized
 
 

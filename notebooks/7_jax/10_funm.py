@@ -215,7 +215,7 @@ def eigenbasis(
 
 # %% tags=["export"]
 # Zero in value, even where a slope is NaN.
-linear_term = with_rule(
+linear_term: Any = with_rule(
     lambda _, e: jnp.zeros_like(e),
     lambda x, dx: (linear_term(*x), jax.jvp(jnp.multiply, x, dx)[1]),
 )

@@ -145,25 +145,23 @@ def forward_width(dtype: DTypeLike, nested: bool) -> float:
 
 
 def needless(
-    defect: Array,
-    sizes: Array,
-    divisors: Array,
-    scale: Array,
-    columns: Columns,
+    defect: Array, sizes: Array, gaps: Array, scale: Array, columns: Columns
 ) -> Array:
     """The pairs that reverse mode skips; `sizes` are the cotangents'."""
     eps = np.finfo(scale.dtype).eps
     same_side = jnp.equal(columns.kept, columns.kept.mT)
     defect = jnp.where(same_side & columns.together, abs(defect), 0)
-    largest = columns.largest(sizes)
-    rounding = defect <= 16 * eps * (sizes + sizes.mT)
-    free = defect.max(1, keepdims=True) <= 256 * eps * largest
-    hopeless = within(4 * eps, divisors, scale, columns) & (
-        defect > eps**0.5 * largest
-    )
-    near = within(forward_width(scale.dtype, True), divisors, scale, columns)
-    skip = near & (rounding | free | hopeless)
-    return skip | skip.mT | within(0, divisors, scale, columns)
+    rounding, largest = eps * (sizes + sizes.mT), columns.largest(sizes)
+    tests = [
+        (64 * eps, defect <= 1024 * rounding),
+        (4 * eps, defect > eps**0.5 * largest),
+        (eps**0.5, defect <= 4 * rounding),
+        (eps**0.25, defect.max(1, keepdims=True) <= eps**0.8 * largest),
+    ]
+    skip = within(0, gaps, scale, columns)
+    for width, passed in tests:
+        skip |= passed & within(width, gaps, scale, columns)
+    return skip | skip.mT
 
 
 class EighRule(Rule):

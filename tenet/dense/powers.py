@@ -77,7 +77,8 @@ def by_schur(a: Matrix, exponent: float | None) -> Matrix:
     unit, nulls = a.astype(np.result_type(a, float)) / size, 0
     if (exponent or 0) > 0:
         _, s, vh = singular.svd(unit)
-        nulls = np.count_nonzero(s <= NOISE * eps * np.linalg.norm(s))
+        nulls = int(np.count_nonzero(s <= NOISE * eps * np.linalg.norm(s)))
+    result: Matrix
     if nulls:
         kept, null = vh[:-nulls], vh[-nulls:]
         image = unit @ kept.conj().T
