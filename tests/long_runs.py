@@ -21,7 +21,11 @@ LARGE = GradedSpace.new(U1, dict.fromkeys(range(4), 90))
 
 
 def blas_threads():
-    return {library["num_threads"] for library in threadpool_info()}
+    return {
+        library["num_threads"]
+        for library in threadpool_info()
+        if library["user_api"] == "blas"
+    }
 
 
 def large_split(seed=0):
@@ -123,7 +127,9 @@ def fork():
     with threadpool_limits(2):
         large_split()
         # The hardest moment: while BLAS is held to one thread.
-        pool.cores.borrow("someone", 1)
+        for setting in pool.cores.blas.settings:
+            if isinstance(setting, pool.SharedSetting):
+                setting.hold("someone")
         with multiprocessing.get_context("fork").Pool(2) as children:
             assert children.map(in_child, range(4)) == [({2}, 1)] * 4
 
@@ -140,13 +146,13 @@ def interrupt():
                 assert blas_threads() == {2}
         large_split()
         # The hardest moment: while BLAS is being let go.
-        real = pool.cores.restore
+        real = pool.cores.release
 
-        def interrupted(last):
-            pool.cores.restore = real
+        def interrupted(settings, holder):
+            pool.cores.release = real
             raise KeyboardInterrupt
 
-        pool.cores.restore = interrupted
+        pool.cores.release = interrupted
         np.testing.assert_raises(KeyboardInterrupt, large_split)
         assert blas_threads() == {2}
 

@@ -11,15 +11,13 @@
 # [next chapter](04_lapack.py)), BLAS held to one thread meanwhile, and a
 # good order of work.
 #
-# ## Borrowing the cores from BLAS
+# ## Whose BLAS?
 #
-# The user's BLAS setting is our budget: someone who runs one process per
-# core with `OMP_NUM_THREADS=1` gets no threads from us either. The setting
-# is shared by the whole process, so the first caller in saves it and the
-# last one out restores it.
-#
-# The first large job also teaches the memory allocator to keep up to 64 MB
-# for reuse. That, too, holds for the whole process.
+# A process may hold several BLAS libraries: the wheels of NumPy and SciPy each
+# bring a copy of OpenBLAS, and other packages bring more. threadpoolctl lists
+# them all, but only those that NumPy and SciPy call are our business. To tell,
+# we ask one of their compiled modules for a function of the library, and see
+# whether it gets that very function.
 
 # %% tags=["export", "hide-input"] module="tenet.dense.threads"
 """Run independent kernels on several cores."""
@@ -27,7 +25,9 @@
 from __future__ import annotations
 
 import contextvars
+import ctypes
 import functools
+import importlib
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -35,16 +35,46 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import numpy as np
-import scipy.linalg
 from threadpoolctl import ThreadpoolController
 
 # %% tags=["export"]
+NUMPY_MODULE = "numpy.linalg._umath_linalg"
+SCIPY_MODULE = "scipy.linalg.cython_lapack"
 Result = TypeVar("Result")
 
 
 @functools.cache
-def blas_libraries() -> list[Any]:
-    scipy.linalg.get_blas_funcs("gemm")  # SciPy brings a BLAS of its own
+def symbols_of(module: str) -> ctypes.CDLL:
+    """The functions of a compiled module, and of the libraries it links."""
+    return ctypes.CDLL(importlib.import_module(module).__file__)
+
+
+def links_to(symbols: ctypes.CDLL, library: Any) -> bool:
+    """Whether these symbols lead to a library that threadpoolctl found."""
+    if os.name == "nt":
+        return True  # Windows does not tell what a module links
+
+    def address(source: ctypes.CDLL, name: str) -> int | None:
+        """Where a function is, if there is one of that name."""
+        return ctypes.cast(getattr(source, name, 0), ctypes.c_void_p).value
+
+    return any(
+        address(symbols, name) == address(library.dynlib, name)
+        for name in getattr(library, "check_symbols", ())
+        if hasattr(symbols, name)
+    )
+
+
+# %% [markdown]
+# The search takes a few milliseconds, so we make it once, and only when a job
+# is large enough to need it.
+
+
+# %% tags=["export"]
+@functools.cache
+def find_blas() -> list[list[Any]]:
+    """threadpoolctl's handles on NumPy's BLAS, and those on SciPy's."""
+    modules = symbols_of(NUMPY_MODULE), symbols_of(SCIPY_MODULE)
     # The search runs in a C callback, which would swallow the main thread's
     # Ctrl-C and then miss a library.
     found: list[Any] = []
@@ -53,20 +83,154 @@ def blas_libraries() -> list[Any]:
     )
     search.start()
     search.join()
-    return [library for library in found if library.user_api == "blas"]
+    return [
+        [x for x in found if x.user_api == "blas" and links_to(module, x)]
+        for module in modules
+    ]
 
 
-def set_threads(library: Any, count: int) -> None:
-    # threadpoolctl 3.8 obeys only the first thread that ever asked. Our own
-    # lock keeps the callers in order, and any thread may be one.
-    getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
+# %% [markdown]
+# ## Holding BLAS to one thread
+#
+# Whatever we change we must put back, and there are two kinds of setting.
+# The OpenBLAS of the wheels has one for the whole process. Several of the
+# user's threads may hold it at once, so the first one in saves the setting and
+# the last one out restores it.
 
 
-def hold_blas() -> None:
-    for library in blas_libraries():
-        set_threads(library, 1)
+# %% tags=["export"]
+class SharedSetting:
+    """The thread count of a BLAS that has one for the whole process."""
+
+    def __init__(self, library: Any) -> None:
+        self.read: Callable[[], int] = library.get_num_threads
+        # threadpoolctl 3.8 obeys only the first thread that ever asked. Our
+        # own lock keeps the callers in order, and any thread may be one.
+        self.write: Callable[[int], object] = getattr(
+            library, "_real_set_num_threads", library.set_num_threads
+        )
+        self.holders: set[object] = set()
+        self.saved = 0  # the user's setting, while it is displaced
+
+    def allowed(self) -> int:
+        """How many threads the user allows."""
+        return self.saved or self.read()
+
+    def hold(self, holder: object) -> None:
+        """Go down to one thread."""
+        self.holders.add(holder)
+        self.saved = self.allowed()
+        self.write(1)
+
+    def release(self, holder: object) -> None:
+        """Undo `hold`. It does no harm to release twice."""
+        self.holders.discard(holder)
+        if self.saved and not self.holders:
+            self.write(self.saved)
+            self.saved = 0
 
 
+# %% [markdown]
+# MKL, and an OpenBLAS built on OpenMP, keep a setting for each thread, so each
+# holder saves and restores its own. With MKL that is usually 0, which means
+# "follow the process". If we put back the *number* that this stood for, the
+# thread would be deaf to every later `mkl_set_num_threads`.
+
+
+# %% tags=["export"]
+class PerThreadSetting:
+    """The thread count of a BLAS that has one for each calling thread."""
+
+    def __init__(self, library: Any) -> None:
+        self.is_mkl = library.internal_api == "mkl"
+        functions = library.dynlib
+        self.allowed: Callable[[], int]
+        if self.is_mkl:
+            self.allowed = functions.MKL_Get_Max_Threads
+            self.write = functions.MKL_Set_Num_Threads_Local
+        else:
+            self.allowed = functions.omp_get_max_threads
+            self.write = functions.omp_set_num_threads
+        self.saved: dict[object, int] = {}
+
+    def hold(self, holder: object) -> None:
+        """Go down to one thread, in the calling thread only."""
+        self.saved[holder] = self.allowed()
+        replaced = self.write(1)
+        if self.is_mkl:  # which tells its own setting only on replacing it
+            self.saved[holder] = replaced
+
+    def release(self, holder: object) -> None:
+        """Undo `hold`. It does no harm to release twice."""
+        if holder in self.saved:
+            self.write(self.saved[holder])
+            del self.saved[holder]
+
+
+Setting = SharedSetting | PerThreadSetting
+
+
+def setting_of(library: Any) -> Setting:
+    """The right kind of setting for a library that threadpoolctl found."""
+    on_openmp = (
+        library.internal_api == "openblas"
+        and library.threading_layer == "openmp"
+        and hasattr(library.dynlib, "omp_set_num_threads")
+    )
+    if on_openmp or library.internal_api == "mkl":
+        return PerThreadSetting(library)
+    return SharedSetting(library)
+
+
+# %% [markdown]
+# The user's BLAS setting is our budget: someone who runs one process per
+# core with `OMP_NUM_THREADS=1` gets no threads from us either. Some libraries,
+# such as Apple's Accelerate, cannot be asked. For those we read the
+# environment ourselves.
+
+
+# %% tags=["export"]
+def allowed_by_environment() -> int:
+    """The CPUs that we may run on, or fewer if a variable says so."""
+    if hasattr(os, "sched_getaffinity"):
+        limits = [len(os.sched_getaffinity(0))]
+    else:
+        limits = [os.cpu_count() or 1]
+    for name in "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS":
+        # OpenMP takes a list, with a number for each level of nesting.
+        first = os.environ.get(name, "").split(",")[0].strip()
+        if first.isdecimal() and int(first) > 0:
+            limits.append(int(first))
+    return min(limits)
+
+
+class Blas:
+    """The settings of the libraries that NumPy and SciPy call."""
+
+    def __init__(self, of_numpy: list[Any], of_scipy: list[Any]) -> None:
+        self.scipy_only = [
+            setting_of(x) for x in of_scipy if x not in of_numpy
+        ]
+        self.settings = [*map(setting_of, of_numpy), *self.scipy_only]
+        self.all_seen = bool(of_numpy and of_scipy)
+
+    def allowed(self) -> int:
+        """How many threads the user allows."""
+        limits = [setting.allowed() for setting in self.settings]
+        if not self.all_seen:
+            limits.append(allowed_by_environment())
+        return min(limits)
+
+
+# %% [markdown]
+# ## The workers
+#
+# Our own threads are started when first needed, and then sleep on a queue.
+# The first large job also teaches the memory allocator to keep up to 64 MB
+# for reuse. That holds for the whole process.
+
+
+# %% tags=["export"]
 def keep_heap() -> None:
     """Stop glibc from returning each temporary array to the system.
 
@@ -76,86 +240,98 @@ def keep_heap() -> None:
     np.empty(30 * 2**20, np.uint8)
 
 
+# %% [markdown]
+# `Cores` keeps the workers and the settings behind one lock. Its `holding`
+# would be a context manager, were it not for Ctrl-C, which can land between
+# any two steps and must never leave BLAS on one thread.
+
+
+# %% tags=["export"]
 class Cores:
-    """Worker threads, and the BLAS setting that they displace."""
+    """Worker threads, and the BLAS whose cores they borrow."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.borrowers: set[object] = set()
-        self.setting: list[int] = []
+        self.found: Blas | None = None
         self.tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self.workers = 0
 
+    @property
+    def blas(self) -> Blas:
+        """The BLAS settings, which the first caller looks for."""
+        if self.found is None:
+            libraries = find_blas()
+            with self.lock:
+                self.found = self.found or Blas(*libraries)
+        return self.found
+
     def budget(self) -> int:
         """How many threads the user allows."""
-        setting = self.setting or [
-            library.get_num_threads() for library in blas_libraries()
-        ]
-        return min(setting, default=os.cpu_count() or 1)
-
-    def borrow(self, borrower: object, workers: int) -> None:
+        blas = self.blas
         with self.lock:
-            self.borrowers.add(borrower)
-            if not self.setting:
-                self.setting = [b.get_num_threads() for b in blas_libraries()]
-            hold_blas()
+            return blas.allowed()
+
+    def holding(
+        self, settings: Sequence[Setting], action: Callable[[], Result]
+    ) -> Result:
+        """Run `action` with these libraries on one thread."""
+        holder = object()
+        try:
+            with self.lock:
+                for setting in settings:
+                    setting.hold(holder)
+            result = action()
+            # Not in a `finally`, since Ctrl-C may land in this very call.
+            self.release(settings, holder)
+        except BaseException:
+            self.release(settings, holder)
+            raise
+        return result
+
+    def release(self, settings: Sequence[Setting], holder: object) -> None:
+        """Give the libraries their threads back."""
+        with self.lock:
+            for setting in settings:
+                setting.release(holder)
+
+    def hire(self, workers: int) -> None:
+        """Start threads until there are so many workers."""
+        with self.lock:
             if workers and not self.workers:
                 keep_heap()
             while self.workers < workers:
                 threading.Thread(target=self.serve, daemon=True).start()
                 self.workers += 1
 
-    def give_back(self, borrower: object) -> None:
-        with self.lock:
-            self.borrowers.discard(borrower)
-            self.restore(last=not self.borrowers)
-
-    def restore(self, last: bool = True) -> None:
-        for library, count in zip(blas_libraries(), self.setting):
-            # MKL and OpenMP keep a setting for each thread.
-            layer = getattr(library, "threading_layer", None)
-            if last or library.internal_api == "mkl" or layer == "openmp":
-                set_threads(library, count)
-        if last:
-            self.setting = []
-
-    def holding(self, workers: int, action: Callable[[], Result]) -> Result:
-        """Run `action` with BLAS on one thread, and so many workers."""
-        borrower = object()
-        try:
-            self.borrow(borrower, workers)
-            result = action()
-            self.give_back(
-                borrower
-            )  # not in a `finally`: Ctrl-C may land here
-        except BaseException:
-            self.give_back(borrower)
-            raise
-        return result
-
     def serve(self) -> None:
+        """A worker's life: run tasks, and never let BLAS add threads."""
+        for setting in self.blas.settings:
+            if isinstance(setting, PerThreadSetting):
+                setting.hold(object())
         while True:
             task = self.tasks.get()
-            with self.lock:
-                if self.setting:
-                    hold_blas()
             task()
             del task  # and the arrays that it holds
 
 
+# %% [markdown]
+# A process has one `Cores`, and a forked child needs a new one.
+
+# %% tags=["export"]
 cores = Cores()
 
 
 def start_workers() -> None:
     """Start the worker threads now, instead of at the first large job."""
-    cores.holding(cores.budget() - 1, lambda: None)
+    cores.hire(cores.budget() - 1)
 
 
 def start_afresh() -> None:
     """A forked child inherits the bookkeeping but none of the threads."""
     global cores
-    if cores.setting:
-        cores.restore()
+    for setting in cores.found.settings if cores.found else ():
+        if isinstance(setting, SharedSetting) and setting.saved:
+            setting.write(setting.saved)
     cores = Cores()
 
 
@@ -213,28 +389,75 @@ def share(
         finally:
             waiting.clear()  # after Ctrl-C, helpers start nothing new
 
-    cores.holding(threads - 1, lead)
+    cores.hire(threads - 1)
+    cores.holding(cores.blas.settings, lead)
     if errors:
         raise errors[0]
     return results
 
 
 # %% [markdown]
-# Waking a thread takes tens of microseconds, so small problems stay where they
-# are. For matrix products of middling size we also keep BLAS from waking its
-# own: they would spin for milliseconds afterwards, on the cores that the next
-# call needs. And no
-# schedule finishes before its largest job does. When one job dominates, or
-# there are far more cores than large jobs, BLAS is left to do what it can
-# inside each block.
+# ## When one block is all there is
+#
+# No schedule finishes before its largest job does. When one job dominates, or
+# there are far more cores than large jobs, we run them in turn, and the
+# question is what BLAS may do inside each block.
+#
+# After a call, OpenBLAS's threads *spin* for a tenth of a second, in the hope
+# of another. Two copies of OpenBLAS that take turns are therefore a disaster:
+# each finds the cores occupied by the other's idle threads, and a loop can run
+# several times slower than on one thread. We cannot stop the user from calling
+# NumPy, so NumPy's copy is the one that keeps its threads. The
+# [next chapter](04_lapack.py) finds LAPACK there too, and what is left for
+# SciPy's copy runs on one thread.
+#
+# | The job | NumPy's BLAS | SciPy's, if it is another |
+# |---|---|---|
+# | too small to wake a thread | left alone | left alone |
+# | too small to gain from threads | one thread | one thread |
+# | a product from 200 rows, `eigh` from 500 | left alone | one thread |
+# | seconds long, which dwarfs the spinning | left alone | left alone |
 
 # %% tags=["export"]
 # Costs are in multiply-adds of a matrix product, about 20,000 to the
 # microsecond.
 WAKES_BLAS = 1_000_000
 WORTH_A_THREAD = 8_000_000
+FACTORIZES_FASTER_THREADED = 3 * 10**9
 WORTH_THREADED_BLAS = 10**10
+OUTLASTS_SPINNING = 10**11
 
+
+def settings_to_hold(total: float, products: bool) -> list[Setting]:
+    """The libraries that get one thread while jobs run in turn."""
+    if total > OUTLASTS_SPINNING:
+        return []
+    if total > (WORTH_A_THREAD if products else FACTORIZES_FASTER_THREADED):
+        return cores.blas.scipy_only
+    return cores.blas.settings
+
+
+def in_turn(
+    kernel: Callable[..., Result],
+    columns: Sequence[Sequence[Any]],
+    total: float,
+    products: bool,
+) -> list[Result]:
+    """Run the jobs one after the other, in this thread."""
+    held = settings_to_hold(total, products)
+    return cores.holding(held, lambda: list(map(kernel, *columns)))
+
+
+def without_scipy_threads(action: Callable[[], Result]) -> Result:
+    """Run a small `action` that would wake the threads of SciPy's own BLAS."""
+    return cores.holding(cores.blas.scipy_only, action)
+
+
+# %% [markdown]
+# `run_each` is the door through which every kernel goes. Waking a thread takes
+# tens of microseconds, so small problems stay where they are.
+
+# %% tags=["export"]
 # Tells a kernel that others may be waiting for Python's lock. It goes by the
 # work alone, so that no result depends on the number of cores.
 crowded = contextvars.ContextVar("crowded", default=False)
@@ -250,30 +473,21 @@ def run_each(
     """``list(map(kernel, *columns))``, on several cores if that pays.
 
     `total` estimates the whole work. `costs` gives each job's share of it,
-    in any unit. `products` says that the kernel multiplies matrices, for
-    which BLAS would start threads.
+    in any unit. `products` says that the kernel only multiplies matrices,
+    which gains from BLAS's threads far sooner than a factorization does.
     """
-    if total > WORTH_A_THREAD:
-        context = contextvars.copy_context()
-        return context.run(run_large, kernel, columns, total, costs())
-    if products and total > WAKES_BLAS:
-        return cores.holding(0, lambda: list(map(kernel, *columns)))
-    return list(map(kernel, *columns))
-
-
-def run_large(
-    kernel: Callable[..., Result],
-    columns: Sequence[Sequence[Any]],
-    total: float,
-    costs: Sequence[float],
-) -> list[Result]:
-    crowded.set(True)
-    budget, gain = cores.budget(), sum(costs) / max(costs)
+    if total <= WAKES_BLAS:
+        return list(map(kernel, *columns))
+    if total <= WORTH_A_THREAD:
+        return in_turn(kernel, columns, total, products)
+    context, shares = contextvars.copy_context(), costs()
+    context.run(crowded.set, True)
+    budget, gain = cores.budget(), sum(shares) / max(shares)
     needed = budget / 2 if total > WORTH_THREADED_BLAS else 1
     if budget == 1 or gain < needed + 0.1:
-        return list(map(kernel, *columns))
+        return context.run(in_turn, kernel, columns, total, products)
     threads = min(budget, int(gain) + 1)
-    return share(kernel, list(zip(*columns)), costs, threads)
+    return context.run(share, kernel, list(zip(*columns)), shares, threads)
 
 
 # %% [markdown]
@@ -315,4 +529,4 @@ plt.show()
 # %%
 with np.testing.assert_raises(ZeroDivisionError):
     share(lambda x: 1 / x, [(1,), (0,), (2,)], [1, 1, 1], threads=2)
-assert cores.budget() == before and not cores.borrowers
+assert cores.budget() == before

@@ -15,9 +15,8 @@
 #
 # ## A Fortran routine through ctypes
 #
-# SciPy publishes the address of every LAPACK routine for Cython programs.
-# Fortran takes all arguments by reference, and ends with `info`: negative
-# for a bad argument (our fault), positive when the mathematics failed.
+# LAPACK names each routine four times, with a letter for the type of the
+# entries. We give the name without it, and NumPy's character for the type.
 
 # %% tags=["export", "hide-input"] module="tenet.dense.lapack"
 """LAPACK's routines, called without holding Python's lock."""
@@ -33,7 +32,12 @@ import scipy.linalg
 from scipy.linalg import cython_lapack
 
 from tenet.dense.packing import Matrix
-from tenet.dense.threads import crowded
+from tenet.dense.threads import (
+    NUMPY_MODULE,
+    crowded,
+    symbols_of,
+    without_scipy_threads,
+)
 
 # %% tags=["export"]
 PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
@@ -54,19 +58,71 @@ def wrapped(name: str, char: str) -> Any:
     return getattr(scipy.linalg.lapack, full_name(name, char))
 
 
-@functools.cache
-def pointer(name: str, char: str) -> Any:
-    capsule = cython_lapack.__pyx_capi__[full_name(name, char)]
+# %% [markdown]
+# Where is the routine? NumPy's wheel carries a whole LAPACK in its OpenBLAS,
+# and we take it from there if we can. Then our products, our factorizations
+# and the user's NumPy calls all share [one set of threads](03_threads.py).
+#
+# Otherwise we turn to SciPy, which publishes the address of every routine for
+# Cython programs, along with its C signature. We must read that signature: a
+# LAPACK that counts in 64 bits, handed 32, would write outside our arrays.
+
+
+# %% tags=["export"]
+def integer_type(signature: bytes) -> Any:
+    """The type of a routine's integers, read off its last argument."""
+    last = signature.removesuffix(b" *)").rpartition(b", ")[2]
+    if last in (b"int", b"int32_t", b"npy_int32"):
+        return ctypes.c_int32
+    if last in (b"int64_t", b"npy_int64"):
+        return ctypes.c_int64
+    raise RuntimeError(
+        f"SciPy's LAPACK counts in {last.decode()}, whose width tenet does "
+        "not know; install a SciPy with 32-bit LAPACK integers"
+    )
+
+
+def from_scipy(name: str) -> tuple[Any, Any]:
+    """A routine that SciPy publishes, and the type of its integers."""
+    capsule = cython_lapack.__pyx_capi__[name]
     get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
         ("PyCapsule_GetName", ctypes.pythonapi)
     )
     get_address = ctypes.PYFUNCTYPE(
         ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p
     )(("PyCapsule_GetPointer", ctypes.pythonapi))
-    return ctypes.CFUNCTYPE(None)(get_address(capsule, get_name(capsule)))
+    signature = get_name(capsule)
+    function = ctypes.CFUNCTYPE(None)(get_address(capsule, signature))
+    return function, integer_type(signature)
+
+
+@functools.cache
+def routine(name: str, char: str) -> tuple[Any, Any]:
+    """A routine and the type of its integers: NumPy's copy, else SciPy's."""
+    name = full_name(name, char)
+    # The wheels' OpenBLAS marks its names so; the 64 is its integers' width.
+    function = getattr(symbols_of(NUMPY_MODULE), f"scipy_{name}_64_", None)
+    if function is None:
+        return from_scipy(name)
+    function.restype = None
+    return function, ctypes.c_int64
+
+
+# %% [markdown]
+# Fortran takes all arguments by reference, and ends with `info`: negative
+# for a bad argument (our fault), positive when the mathematics failed.
+#
+# The caller also brings the workspace. A routine *needs* some, and runs faster
+# with more, in which it gathers a panel of columns for one matrix product. We
+# keep every length within 32 bits, whichever LAPACK we have, and only the
+# needed part is a reason to refuse a block.
+
+# %% tags=["export"]
+INTEGERS = "q"  # a workspace of these is large enough for either width
 
 
 def checked_size(size: int) -> int:
+    """The same size, if LAPACK can count that far."""
     if size > LARGEST_INDEX:
         raise ValueError(
             f"a block needs {size:,} entries of workspace, more than "
@@ -76,8 +132,9 @@ def checked_size(size: int) -> int:
 
 
 @functools.lru_cache(maxsize=4096)
-def integer(value: int) -> Any:
-    return ctypes.byref(ctypes.c_int(checked_size(value)))
+def integer(value: int, c_type: Any) -> Any:
+    """A reference to an integer that LAPACK will only read."""
+    return ctypes.byref(c_type(checked_size(value)))
 
 
 address_of = (ctypes.c_char * 0).from_buffer
@@ -85,24 +142,26 @@ address_of = (ctypes.c_char * 0).from_buffer
 
 def call(name: str, char: str, *arguments: Any) -> int:
     """Run a routine on bytes, ints and C-ordered arrays; return `info`."""
-    info = ctypes.c_int()
+    function, c_type = routine(name, char)
+    info = c_type()
     references = [
-        integer(x)
+        integer(x, c_type)
         if type(x) is int
         else x
         if type(x) is bytes
         else address_of(x)
         for x in arguments
     ]
-    pointer(name, char)(*references, ctypes.byref(info))
+    function(*references, ctypes.byref(info))
     if info.value < 0:
         raise RuntimeError(f"LAPACK's {name} refused argument {-info.value}")
-    return info.value
+    return int(info.value)
 
 
-def scratch(size: int, char: str) -> tuple[Matrix, int]:
-    """A workspace and its length, as LAPACK wants them side by side."""
-    return np.empty(checked_size(size), char), size
+def scratch(needed: int, char: str, extra: int = 0) -> tuple[Matrix, int]:
+    """A workspace and its length, with as much of `extra` as LAPACK counts."""
+    size = min(checked_size(needed) + extra, LARGEST_INDEX)
+    return np.empty(size, char), size
 
 
 # %% [markdown]
@@ -155,14 +214,32 @@ def orthonormal(rows: Matrix) -> bool:
     return bool(np.vdot(error, error).real <= limit)
 
 
+# %% [markdown]
+# One small routine needs watching. For complex matrices of more than 16 rows,
+# SciPy's `syev` wakes the threads of its own OpenBLAS, though the job is far
+# too short for `run_each` to suspect it.
+
+
+# %% tags=["export"]
+SYEV_WAKES_BLAS = 16  # rows
+
+
+def wrapped_syev(a: Matrix, *options: int) -> Any:
+    """SciPy's `syev`, kept from waking a second set of threads."""
+    syev = wrapped("syev", a.dtype.char)
+    if a.dtype.kind != "c":
+        return syev(a, *options)
+    return without_scipy_threads(functools.partial(syev, a, *options))
+
+
 def eigh_in_place(v: Matrix) -> tuple[Matrix, Matrix] | None:
     """Divide and conquer on the conjugate of `v`, which it overwrites."""
     n, char = len(v), v.dtype.char
     w = np.empty(n, char.lower())
-    work: Any = scratch(2 * n * n + 2 * PANEL * (n + PANEL), char)
+    work: Any = scratch(2 * n * n + 6 * n + 1, char, 2 * PANEL * (n + PANEL))
     if char.isupper():
         work += scratch(2 * n * n + 5 * n + 1, char.lower())
-    work += scratch(5 * n + 3, "i")
+    work += scratch(5 * n + 3, INTEGERS)
     if call("syevd", char, b"V", b"L", n, v, n, w, *work):
         return None
     return (w, v.T) if orthonormal(v) else None
@@ -176,7 +253,10 @@ def eigh(a: Matrix) -> tuple[Matrix, Matrix]:
         return found
     if not a.size:
         return np.empty(0, a.real.dtype), a
-    w, v, info = wrapped("syev", a.dtype.char)(a, 1, 1)
+    if len(a) > SYEV_WAKES_BLAS:
+        w, v, info = wrapped_syev(a, 1, 1)
+    else:
+        w, v, info = wrapped("syev", a.dtype.char)(a, 1, 1)
     if info:
         raise LinAlgError("eigh did not converge with any driver")
     return w, v
@@ -193,8 +273,12 @@ for n in 4, 40:
 # %% [markdown]
 # Without vectors the problem is much cheaper, and there is no divide and
 # conquer to fail. The same goes for singular values, whose vectors are the
-# subject of the [next chapter](05_svd.py), and for the eigenvalues of a
-# general matrix.
+# subject of the [next chapter](05_svd.py).
+#
+# The eigenvalues of a general matrix are another matter. They come in the
+# order in which the iteration happens to find them, and LAPACK iterates
+# differently when no vectors are wanted. The only sure way to the order of
+# `eig` is to make the same call.
 
 
 # %% tags=["export"]
@@ -205,10 +289,12 @@ def values(a: Matrix, hermitian: bool) -> Matrix:
     if not k:
         return found
     if is_small(a):
-        *results, info = wrapped(name, char)(a.T, 0)
+        watched = hermitian and n > SYEV_WAKES_BLAS
+        driver = wrapped_syev if watched else wrapped(name, char)
+        *results, info = driver(a.T, 0)
         found = results[0 if hermitian else 1]
     else:
-        work: Any = scratch(k * k + PANEL * (m + n), char)
+        work: Any = scratch(4 * k + max(m, n), char, 3 * PANEL * (k + PANEL))
         work += (np.empty(5 * k, found.dtype),) * char.isupper()
         if hermitian:
             info = call(name, char, b"N", b"L", n, a.copy(), n, found, *work)
@@ -234,19 +320,7 @@ def values(a: Matrix, hermitian: bool) -> Matrix:
 
 def eigvals(a: Matrix) -> Matrix:
     """The complex eigenvalues of any square matrix, in the order of `eig`."""
-    n, char = len(a), a.dtype.char
-    if not n:
-        return np.empty(0, char.upper())
-    if n > 75:  # here the order would differ from that with vectors
-        return np.linalg.eig(a)[0].astype(char.upper())
-    parts = np.empty((1 if char.isupper() else 2, n), char)
-    work: Any = scratch(PANEL * (n + 2 * PANEL), char)
-    work += (np.empty(2 * n, char.lower()),) * char.isupper()
-    if call(
-        "geev", char, b"N", b"N", n, a.T.copy(), n, *parts, 0, 1, 0, 1, *work
-    ):
-        raise LinAlgError("the eigenvalues did not converge")
-    return np.ascontiguousarray(parts.T).view(char.upper()).ravel()
+    return np.linalg.eig(a)[0].astype(a.dtype.char.upper())
 
 
 # %%
@@ -289,7 +363,8 @@ def qr(a: Matrix, complete: bool = False) -> tuple[Matrix, Matrix]:
         return wrapped("orgqr", char)(packed, tau, k, True)[0], r
     columns, tau = np.empty((max(n, width), m), char), np.empty(k, char)
     columns[:n] = a.T
-    work = scratch(PANEL * len(columns), char)
+    # A panel has at most k columns, so this is no larger than the matrix.
+    work = scratch(len(columns), char, min(k - 1, PANEL) * len(columns))
     call("geqrf", char, m, n, columns, m, tau, *work)
     r = np.zeros((n, k), char)
     call("lacpy", char, b"U", k, n, columns, m, r, k)

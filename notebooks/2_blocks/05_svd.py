@@ -44,7 +44,7 @@ from tenet.dense.drivers import (
     probe,
     qr,
 )
-from tenet.dense.lapack import call, scratch, wrapped
+from tenet.dense.lapack import INTEGERS, call, scratch, wrapped
 from tenet.dense.magnitude import exponent_of, rescaled, sum_of_squares
 from tenet.dense.packing import Matrix
 
@@ -67,10 +67,10 @@ def by_divide_and_conquer(a: Matrix) -> Factors:
     (m, n), k, char = a.shape, min(a.shape), a.dtype.char
     u, vh = np.empty((m, k), char), np.empty((k, n), char)
     s = np.empty(k, char.lower())
-    work: Any = scratch(4 * k * k + 7 * k + PANEL * k + m + n, char)
+    work: Any = scratch(4 * k * k + 7 * k + m + n, char, PANEL * k)
     if char.isupper():
         work += (np.empty(k * (5 * k + 2 * max(m, n) + 7), s.dtype),)
-    outputs = s, vh, n, u, k, *work, np.empty(8 * k, "i")
+    outputs = s, vh, n, u, k, *work, np.empty(8 * k, INTEGERS)
     failed = call("gesdd", char, b"S", n, m, a.copy(), n, *outputs)
     if failed or not (orthonormal(u.T) and orthonormal(vh)):
         return by_qr_iteration(a)
@@ -110,7 +110,7 @@ def corner(diagonal: Matrix, above: Matrix, size: int) -> Factors:
     s, char = diagonal[:size].copy(), diagonal.dtype.char
     x, y = np.empty((2, size, size), char)
     work, _ = scratch(3 * size * size + 4 * size, char)
-    outputs = x, size, y, size, s, 0, work, np.empty(8 * size, "i")
+    outputs = x, size, y, size, s, 0, work, np.empty(8 * size, INTEGERS)
     failed = call("bdsdc", char, b"U", b"I", size, s, above.copy(), *outputs)
     if failed or not (orthonormal(x) and orthonormal(y)):
         b = np.diag(diagonal[:size]) + np.diag(above[: size - 1], 1)

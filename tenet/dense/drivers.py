@@ -13,12 +13,16 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from tenet.dense.lapack import (
+    INTEGERS,
     call,
     scratch,
     wrapped,
 )
 from tenet.dense.packing import Matrix
-from tenet.dense.threads import crowded
+from tenet.dense.threads import (
+    crowded,
+    without_scipy_threads,
+)
 
 SMALL = 900  # entries; below this, divide and conquer gains nothing
 PANEL = 64  # LAPACK's blocked routines want this much workspace per row
@@ -45,14 +49,25 @@ def orthonormal(rows: Matrix) -> bool:
     return bool(np.vdot(error, error).real <= limit)
 
 
+SYEV_WAKES_BLAS = 16  # rows
+
+
+def wrapped_syev(a: Matrix, *options: int) -> Any:
+    """SciPy's `syev`, kept from waking a second set of threads."""
+    syev = wrapped("syev", a.dtype.char)
+    if a.dtype.kind != "c":
+        return syev(a, *options)
+    return without_scipy_threads(functools.partial(syev, a, *options))
+
+
 def eigh_in_place(v: Matrix) -> tuple[Matrix, Matrix] | None:
     """Divide and conquer on the conjugate of `v`, which it overwrites."""
     n, char = len(v), v.dtype.char
     w = np.empty(n, char.lower())
-    work: Any = scratch(2 * n * n + 2 * PANEL * (n + PANEL), char)
+    work: Any = scratch(2 * n * n + 6 * n + 1, char, 2 * PANEL * (n + PANEL))
     if char.isupper():
         work += scratch(2 * n * n + 5 * n + 1, char.lower())
-    work += scratch(5 * n + 3, "i")
+    work += scratch(5 * n + 3, INTEGERS)
     if call("syevd", char, b"V", b"L", n, v, n, w, *work):
         return None
     return (w, v.T) if orthonormal(v) else None
@@ -66,7 +81,10 @@ def eigh(a: Matrix) -> tuple[Matrix, Matrix]:
         return found
     if not a.size:
         return np.empty(0, a.real.dtype), a
-    w, v, info = wrapped("syev", a.dtype.char)(a, 1, 1)
+    if len(a) > SYEV_WAKES_BLAS:
+        w, v, info = wrapped_syev(a, 1, 1)
+    else:
+        w, v, info = wrapped("syev", a.dtype.char)(a, 1, 1)
     if info:
         raise LinAlgError("eigh did not converge with any driver")
     return w, v
@@ -79,10 +97,12 @@ def values(a: Matrix, hermitian: bool) -> Matrix:
     if not k:
         return found
     if is_small(a):
-        *results, info = wrapped(name, char)(a.T, 0)
+        watched = hermitian and n > SYEV_WAKES_BLAS
+        driver = wrapped_syev if watched else wrapped(name, char)
+        *results, info = driver(a.T, 0)
         found = results[0 if hermitian else 1]
     else:
-        work: Any = scratch(k * k + PANEL * (m + n), char)
+        work: Any = scratch(4 * k + max(m, n), char, 3 * PANEL * (k + PANEL))
         work += (np.empty(5 * k, found.dtype),) * char.isupper()
         if hermitian:
             info = call(name, char, b"N", b"L", n, a.copy(), n, found, *work)
@@ -108,19 +128,7 @@ def values(a: Matrix, hermitian: bool) -> Matrix:
 
 def eigvals(a: Matrix) -> Matrix:
     """The complex eigenvalues of any square matrix, in the order of `eig`."""
-    n, char = len(a), a.dtype.char
-    if not n:
-        return np.empty(0, char.upper())
-    if n > 75:  # here the order would differ from that with vectors
-        return np.linalg.eig(a)[0].astype(char.upper())
-    parts = np.empty((1 if char.isupper() else 2, n), char)
-    work: Any = scratch(PANEL * (n + 2 * PANEL), char)
-    work += (np.empty(2 * n, char.lower()),) * char.isupper()
-    if call(
-        "geev", char, b"N", b"N", n, a.T.copy(), n, *parts, 0, 1, 0, 1, *work
-    ):
-        raise LinAlgError("the eigenvalues did not converge")
-    return np.ascontiguousarray(parts.T).view(char.upper()).ravel()
+    return np.linalg.eig(a)[0].astype(a.dtype.char.upper())
 
 
 UNBLOCKED = 4096  # entries; a QR this small is over before a thread wakes
@@ -145,7 +153,8 @@ def qr(a: Matrix, complete: bool = False) -> tuple[Matrix, Matrix]:
         return wrapped("orgqr", char)(packed, tau, k, True)[0], r
     columns, tau = np.empty((max(n, width), m), char), np.empty(k, char)
     columns[:n] = a.T
-    work = scratch(PANEL * len(columns), char)
+    # A panel has at most k columns, so this is no larger than the matrix.
+    work = scratch(len(columns), char, min(k - 1, PANEL) * len(columns))
     call("geqrf", char, m, n, columns, m, tau, *work)
     r = np.zeros((n, k), char)
     call("lacpy", char, b"U", k, n, columns, m, r, k)

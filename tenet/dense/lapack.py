@@ -12,6 +12,10 @@ import scipy.linalg
 from scipy.linalg import cython_lapack
 
 from tenet.dense.packing import Matrix
+from tenet.dense.threads import (
+    NUMPY_MODULE,
+    symbols_of,
+)
 
 PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
 COMPLEX_NAMES = {"sy": "he", "or": "un"}
@@ -31,19 +35,50 @@ def wrapped(name: str, char: str) -> Any:
     return getattr(scipy.linalg.lapack, full_name(name, char))
 
 
-@functools.cache
-def pointer(name: str, char: str) -> Any:
-    capsule = cython_lapack.__pyx_capi__[full_name(name, char)]
+def integer_type(signature: bytes) -> Any:
+    """The type of a routine's integers, read off its last argument."""
+    last = signature.removesuffix(b" *)").rpartition(b", ")[2]
+    if last in (b"int", b"int32_t", b"npy_int32"):
+        return ctypes.c_int32
+    if last in (b"int64_t", b"npy_int64"):
+        return ctypes.c_int64
+    raise RuntimeError(
+        f"SciPy's LAPACK counts in {last.decode()}, whose width tenet does "
+        "not know; install a SciPy with 32-bit LAPACK integers"
+    )
+
+
+def from_scipy(name: str) -> tuple[Any, Any]:
+    """A routine that SciPy publishes, and the type of its integers."""
+    capsule = cython_lapack.__pyx_capi__[name]
     get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
         ("PyCapsule_GetName", ctypes.pythonapi)
     )
     get_address = ctypes.PYFUNCTYPE(
         ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p
     )(("PyCapsule_GetPointer", ctypes.pythonapi))
-    return ctypes.CFUNCTYPE(None)(get_address(capsule, get_name(capsule)))
+    signature = get_name(capsule)
+    function = ctypes.CFUNCTYPE(None)(get_address(capsule, signature))
+    return function, integer_type(signature)
+
+
+@functools.cache
+def routine(name: str, char: str) -> tuple[Any, Any]:
+    """A routine and the type of its integers: NumPy's copy, else SciPy's."""
+    name = full_name(name, char)
+    # The wheels' OpenBLAS marks its names so; the 64 is its integers' width.
+    function = getattr(symbols_of(NUMPY_MODULE), f"scipy_{name}_64_", None)
+    if function is None:
+        return from_scipy(name)
+    function.restype = None
+    return function, ctypes.c_int64
+
+
+INTEGERS = "q"  # a workspace of these is large enough for either width
 
 
 def checked_size(size: int) -> int:
+    """The same size, if LAPACK can count that far."""
     if size > LARGEST_INDEX:
         raise ValueError(
             f"a block needs {size:,} entries of workspace, more than "
@@ -53,8 +88,9 @@ def checked_size(size: int) -> int:
 
 
 @functools.lru_cache(maxsize=4096)
-def integer(value: int) -> Any:
-    return ctypes.byref(ctypes.c_int(checked_size(value)))
+def integer(value: int, c_type: Any) -> Any:
+    """A reference to an integer that LAPACK will only read."""
+    return ctypes.byref(c_type(checked_size(value)))
 
 
 address_of = (ctypes.c_char * 0).from_buffer
@@ -62,21 +98,23 @@ address_of = (ctypes.c_char * 0).from_buffer
 
 def call(name: str, char: str, *arguments: Any) -> int:
     """Run a routine on bytes, ints and C-ordered arrays; return `info`."""
-    info = ctypes.c_int()
+    function, c_type = routine(name, char)
+    info = c_type()
     references = [
-        integer(x)
+        integer(x, c_type)
         if type(x) is int
         else x
         if type(x) is bytes
         else address_of(x)
         for x in arguments
     ]
-    pointer(name, char)(*references, ctypes.byref(info))
+    function(*references, ctypes.byref(info))
     if info.value < 0:
         raise RuntimeError(f"LAPACK's {name} refused argument {-info.value}")
-    return info.value
+    return int(info.value)
 
 
-def scratch(size: int, char: str) -> tuple[Matrix, int]:
-    """A workspace and its length, as LAPACK wants them side by side."""
-    return np.empty(checked_size(size), char), size
+def scratch(needed: int, char: str, extra: int = 0) -> tuple[Matrix, int]:
+    """A workspace and its length, with as much of `extra` as LAPACK counts."""
+    size = min(checked_size(needed) + extra, LARGEST_INDEX)
+    return np.empty(size, char), size
