@@ -52,9 +52,14 @@ class Sketch(NamedTuple):
 PROBES = 16
 
 
+def worth_sketching(a: Matrix, width: int) -> bool:
+    """Whether a sketch of this width is cheaper than a full SVD."""
+    return bool(2 * width <= min(a.shape))
+
+
 def sketch(a: Matrix, width: int, known: Matrix, noise: Matrix) -> Sketch:
     """Sketch a matrix from `known` right vectors and some `noise`."""
-    if 2 * width > min(a.shape):
+    if not worth_sketching(a, width):
         return Sketch(*singular.svd(a), 0.0, None)
     fresh = noise[: a.shape[1], PROBES : PROBES + width - len(known)]
     start = np.hstack([known.conj().T, fresh / len(fresh)], dtype=a.dtype)
@@ -110,6 +115,20 @@ def settled(found: Sketch, rank: int) -> bool:
 
 
 # %% tags=["export"]
+def draw_noise(
+    blocks: Sequence[Matrix], widths: dict[int, int], rng: np.random.Generator
+) -> list[Matrix]:
+    """Noise for each block in `widths`: views of the same random numbers."""
+    shapes = [
+        (max(blocks[i].shape), PROBES + width)
+        if worth_sketching(blocks[i], width)
+        else (0, 0)
+        for i, width in widths.items()
+    ]
+    numbers = rng.uniform(-(3**0.5), 3**0.5, max(m * n for m, n in shapes))
+    return [numbers[: m * n].reshape(m, n) for m, n in shapes]
+
+
 def sketch_blocks(
     flat: Matrix,
     packing: Packing,
@@ -122,10 +141,10 @@ def sketch_blocks(
     found = [Sketch(a[:, :0], np.empty(0), a[:0], 0, None) for a in blocks]
     widths = {i: int(1.15 * rank) + SPARE for i, rank in enumerate(guess)}
     while widths:
-        largest = max(map(max, packing.shapes))
-        widest = min(max(widths.values()), max(map(min, packing.shapes)))
-        noise = rng.uniform(-(3**0.5), 3**0.5, (largest, PROBES + widest))
-        jobs = [(blocks[i], n, found[i].vh, noise) for i, n in widths.items()]
+        jobs = [
+            (blocks[i], widths[i], found[i].vh, noise)
+            for i, noise in zip(widths, draw_noise(blocks, widths, rng))
+        ]
         work = SVD_COST * packing.work // 4
         costs = Packing(packing.shapes[i] for i in widths).costs
         for i, result in zip(
