@@ -258,6 +258,15 @@ def test_eigh_truncated_keeps_the_largest_magnitudes(t, max_bond):
     assert_close(h @ v, v @ w)
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("n", [3, 20, 60, 90])
+def test_eigvals_come_in_the_order_of_eig(n, dtype):
+    legs = matrix_map({0: np.zeros((n, n))}).legs
+    for seed in range(5):
+        t = tenet.SymmetricTensor.random(legs, seed, dtype)
+        assert_close(linalg.eigvals(t), linalg.eig(t)[0])
+
+
 def test_methods_of_a_map():
     t = matrix_map({0: [[2, 1], [1, 3]], 1: [[4]]})
     view = t.as_map()
@@ -265,6 +274,17 @@ def test_methods_of_a_map():
         assert getattr(view, name)() == getattr(linalg, name)(t)
     assert view.polar("right") == linalg.polar(t, side="right")
     assert view.select_bond(max_bond=1) == linalg.select_bond(t, max_bond=1)
+
+
+def svd_rounding(shape, dtype):
+    """A bound on the backward error of an SVD, relative to the matrix.
+
+    The reduction applies min(shape) reflections from each side, and each may
+    add an error of eps times the matrix. The roundings within a sum over the
+    long side add up like a random walk. By Weyl's inequality, no singular
+    value moves by more than the whole error.
+    """
+    return (2 * min(shape) + max(shape) ** 0.5) * float(np.finfo(dtype).eps)
 
 
 @given(
@@ -284,8 +304,9 @@ def test_graded_spectra_on_large_blocks(shape, share, level, rate, dtype):
     x, y = (np.linalg.qr(rng.normal(size=(n, k, 2)) @ unit)[0] for n in shape)
     t = matrix_map({0: x * exact @ y.T}).astype(dtype)
     u, s, vh = linalg.svd(t)
-    assert abs(diagonals(s)[0] - exact).max() <= rounding(t) / 4
-    assert_close(u @ s @ vh, t, rounding(t) / 4)
+    bound = svd_rounding(shape, dtype)  # the largest value is 1
+    assert abs(diagonals(s)[0] - exact).max() <= bound
+    assert_close(u @ s @ vh, t, bound)
     assert_isometry(u)
     assert_isometry(adjoint(vh))
 
@@ -314,9 +335,13 @@ def test_leading_vectors_of_a_large_block(
     a = x * exact @ y.T
     t = matrix_map({0: a if unit[1] else a.real}).astype(dtype)
     u, s, vh = linalg.svd(t, bond=tenet.GradedSpace.new(t.provider, {0: rank}))
-    assert abs(diagonals(s)[0] - exact[:rank]).max() <= rounding(t) / 4
-    assert norm(t @ adjoint(vh) - u @ s) <= rounding(t) / 4
-    assert norm(adjoint(u) @ t - s @ vh) <= rounding(t) / 4
+    bound = svd_rounding(shape, dtype)  # the largest value is 1
+    assert abs(diagonals(s)[0] - exact[:rank]).max() <= bound
+    # The bound holds for each pair of vectors, so we take them one by one.
+    by_columns = (t @ adjoint(vh) - u @ s).to_dense()
+    by_rows = (adjoint(u) @ t - s @ vh).to_dense()
+    assert np.linalg.norm(by_columns, axis=0).max() <= bound
+    assert np.linalg.norm(by_rows, axis=1).max() <= bound
     assert_isometry(u)
     assert_isometry(adjoint(vh))
 
