@@ -136,6 +136,11 @@ assert abs(running / exact - 1) > 1e-3
 # Installing tenet compiles the same sources into a shared library, and
 # `ctypes` can call that directly. It is loaded on first use, so on a machine
 # without a compiler the rest of tenet still works.
+#
+# The library can be missing for a second reason. Python looks for packages in
+# the current folder first, so in a clone it finds the bare sources, even after
+# `pip install .` has built the library elsewhere. We do not borrow that one,
+# since the sources may have changed since, but we say what happened.
 
 # %% tags=["export", "hide-input"] module="tenet.tiny.library"
 """Load the C kernels, hand them arrays, and raise their errors."""
@@ -143,8 +148,10 @@ assert abs(running / exact - 1) > 1e-3
 import ctypes
 import math
 import struct
+import sys
 from functools import cache, lru_cache
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -156,15 +163,35 @@ from tenet.dense.householder import columns_of_q
 Floats = NDArray[np.float32]
 
 
+def why_no_library() -> str:
+    """The reason that the C library is missing, and the remedy."""
+    here = Path(str(sys.modules["tenet"].__file__)).parents[1]
+    for folder in map(Path, sys.path):
+        built = any(folder.glob("tenet/tiny/c/kernels.*"))
+        if built and folder.resolve() != here.resolve():
+            return (
+                f"Python imported tenet from the sources in {here}, which "
+                f"hide the installed copy in {folder}. Start Python in "
+                "another folder, or install with `pip install -e .`"
+            )
+    if (here / "pyproject.toml").exists():
+        return (
+            f"it has not been built for this Python in {here}. Run "
+            "`pip install -e .` there, with a C compiler installed."
+        )
+    return (
+        "no working C compiler was found when tenet was installed. Install "
+        "one and reinstall tenet, or use tenet.dense.mgs and tenet.dense.hqr."
+    )
+
+
 @cache
 def library() -> ctypes.CDLL:
     """The shared library that was built when tenet was installed."""
     spec = find_spec("tenet.tiny.c.kernels")
     if spec is None or spec.origin is None:
         raise RuntimeError(
-            "tenet.tiny needs its C library, which was not built: no working "
-            "C compiler was found when tenet was installed. Install one and "
-            "reinstall tenet, or use tenet.dense.mgs and tenet.dense.hqr."
+            f"tenet.tiny needs its C library, but {why_no_library()}"
         )
     return ctypes.CDLL(spec.origin)
 

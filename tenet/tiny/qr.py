@@ -8,7 +8,13 @@ from numpy.typing import ArrayLike
 
 from tenet.dense.householder import columns_of_q
 from tenet.tiny.arrays import as_float32
-from tenet.tiny.library import Floats, check, library, plan, pointer
+from tenet.tiny.library import (
+    Floats,
+    check,
+    library,
+    plan,
+    pointer,
+)
 
 
 def mgs(a: ArrayLike, reorthogonalize: bool = True) -> tuple[Floats, Floats]:

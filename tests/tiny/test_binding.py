@@ -72,10 +72,11 @@ def test_threads_share_no_workspace():
     assert (found == tiny.hqr(stack)[0]).all()
 
 
-def test_without_the_library_only_tiny_fails(tmp_path):
+def error_without_the_library(folder, *search_path):
+    """What a copy of tenet with no C library says, run in that folder."""
     shutil.copytree(
         Path(tenet.__file__).parent,
-        tmp_path / "tenet",
+        folder / "tenet",
         ignore=shutil.ignore_patterns("kernels*"),
     )
     script = (
@@ -83,14 +84,35 @@ def test_without_the_library_only_tiny_fails(tmp_path):
         "print(dense.mgs([[3], [4]])[1])\n"
         "tiny.mgs([[3], [4]])"
     )
+    others = [x for x in sys.path if not Path(x, "tenet").exists()]
+    path = os.pathsep.join(map(str, [*search_path, *others]))
     # -S, so that an editable install cannot supply the library.
-    path = os.pathsep.join([str(tmp_path), *sys.path])
     done = subprocess.run(
         [sys.executable, "-S", "-c", script],
-        cwd=tmp_path,
+        cwd=folder,
         env=os.environ | {"PYTHONPATH": path},
         capture_output=True,
         text=True,
     )
     assert done.stdout == "[[5.]]\n"
-    assert "RuntimeError" in done.stderr and "C compiler" in done.stderr
+    error = done.stderr.splitlines()[-1]
+    assert error.startswith("RuntimeError")
+    return error
+
+
+def test_without_the_library_only_tiny_fails(tmp_path):
+    assert "no working C compiler" in error_without_the_library(tmp_path)
+
+
+def test_a_clone_that_was_never_built_says_so(tmp_path):
+    (tmp_path / "pyproject.toml").touch()
+    assert "has not been built" in error_without_the_library(tmp_path)
+
+
+def test_a_clone_that_hides_the_installed_copy_says_so(tmp_path):
+    installed = tmp_path / "site-packages"
+    (installed / "tenet/tiny/c").mkdir(parents=True)
+    (installed / "tenet/tiny/c/kernels.so").touch()
+    error = error_without_the_library(tmp_path / "clone", installed)
+    assert f"hide the installed copy in {installed}" in error
+    assert "compiler" not in error
