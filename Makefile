@@ -1,3 +1,7 @@
+# BSD make stops at the next line, which to GNU make is only an unused rule.
+.error GNU make is needed here: install it and run gmake instead
+.DEFAULT_GOAL := demo
+
 # Every target installs what it needs into $(VENV).
 PYTHON ?= python3
 VENV ?= .venv
@@ -7,6 +11,7 @@ CHAPTERS := $(sort $(wildcard notebooks/*/*.py))
 C_SOURCES := $(wildcard tenet/tiny/*.c tenet/tiny/c/*.[ch])
 
 .PHONY: demo test test-mcu lint export validate book lab bench clean
+.DELETE_ON_ERROR:
 
 demo: $(VENV)/.has-core
 	@$(BIN)/python -m tests.demo
@@ -57,9 +62,16 @@ bench: $(VENV)/.has-bench $(VENV)-symtenet
 clean:
 	rm -rf build
 
+IS_RECENT := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+NAME_A_PYTHON := name one, as in: make PYTHON=python3.12
+
 $(VENV)/pyvenv.cfg:
+	@$(PYTHON) $(IS_RECENT) || { echo "tenet needs Python 3.11 or later," \
+		"which $(PYTHON) is not. Please $(NAME_A_PYTHON)" >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.has-%: pyproject.toml $(C_SOURCES) | $(VENV)/pyvenv.cfg
+	@$(BIN)/python $(IS_RECENT) || { echo "$(VENV) has no Python 3.11 or" \
+		"later. Run 'rm -rf $(VENV)', then $(NAME_A_PYTHON)" >&2; exit 1; }
 	$(BIN)/pip install -q --no-compile -e ".$(if $(filter core,$*),,[$*])"
 	@touch $@

@@ -1,5 +1,6 @@
 """The package as a user meets it: built, installed and imported."""
 
+import os
 import re
 import subprocess
 import sys
@@ -39,6 +40,40 @@ def test_examples_in_the_manual_run(page, tmp_path):
     )
     assert blocks
     run("-c", "\n".join(blocks), cwd=tmp_path)
+
+
+def make(*arguments):
+    """Run make in the clone, without the options of a make that runs us."""
+    return subprocess.run(
+        ["make", *arguments],
+        cwd=ROOT,
+        env=os.environ | {"MAKEFLAGS": ""},
+        capture_output=True,
+        text=True,
+    )
+
+
+def old_python(path):
+    """Put a program at `path` that runs `-c CODE` as Python 3.10 would."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pretend = "import sys; sys.version_info = 3, 10, 13"
+    path.write_text(f'#!/bin/sh\nexec "{sys.executable}" -c "{pretend}; $2"\n')
+    path.chmod(0o755)
+    return path
+
+
+def test_make_refuses_an_old_python_before_it_makes_anything(tmp_path):
+    venv, python = tmp_path / "venv", old_python(tmp_path / "python")
+    done = make(f"VENV={venv}", f"PYTHON={python}")
+    assert done.returncode and "make PYTHON=" in done.stderr
+    assert not venv.exists()
+
+
+def test_make_tells_how_to_replace_an_old_venv(tmp_path):
+    old_python(tmp_path / "bin/python")
+    (tmp_path / "pyvenv.cfg").touch()
+    done = make(f"VENV={tmp_path}")
+    assert done.returncode and f"rm -rf {tmp_path}" in done.stderr
 
 
 def layer_of(module):
