@@ -47,41 +47,30 @@ def test_scipy_s_lapack_serves_as_well(monkeypatch, without_caches, n, dtype):
     assert_close((t + dagger(t)) @ v, v @ w)
 
 
-def publish(monkeypatch, signature, function):
-    """Make `function` SciPy's only routine, `dfake`, and leave NumPy none."""
-    new_capsule = ctypes.PYFUNCTYPE(
-        ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
-    )(("PyCapsule_New", ctypes.pythonapi))
-    capsules = {"dfake": new_capsule(function, signature, None)}
-    monkeypatch.setattr(lapack.cython_lapack, "__pyx_capi__", capsules)
-    monkeypatch.setattr(lapack, "symbols_of", lambda _: SimpleNamespace())
-
-
-@pytest.mark.parametrize(
-    ("signature", "c_type"),
-    [
-        (b"void (int *, int *)", ctypes.c_int32),
-        (b"void (int64_t *, int64_t *)", ctypes.c_int64),
-    ],
-)
-def test_integers_are_as_wide_as_the_signature_says(
-    monkeypatch, without_caches, signature, c_type
+@pytest.mark.parametrize("c_type", [ctypes.c_int32, ctypes.c_int64])
+def test_scipy_s_integers_may_have_either_width(
+    monkeypatch, without_caches, c_type
 ):
-    largest = np.iinfo(c_type).max
+    largest, reference = np.iinfo(c_type).max, ctypes.POINTER(c_type)
 
-    @ctypes.CFUNCTYPE(None, ctypes.POINTER(c_type), ctypes.POINTER(c_type))
+    @ctypes.CFUNCTYPE(None, reference, reference, reference)
+    def ilaver(major, minor, patch):
+        major[0], minor[0], patch[0] = 3, 12, 0
+
+    @ctypes.CFUNCTYPE(None, reference, reference)
     def fake(n, info):
         info[0] = largest - n[0]
 
-    publish(monkeypatch, signature, fake)
+    new_capsule = ctypes.PYFUNCTYPE(
+        ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
+    )(("PyCapsule_New", ctypes.pythonapi))
+    capsules = {
+        "ilaver": new_capsule(ilaver, None, None),
+        "dfake": new_capsule(fake, None, None),
+    }
+    monkeypatch.setattr(lapack.cython_lapack, "__pyx_capi__", capsules)
+    monkeypatch.setattr(lapack, "symbols_of", lambda _: SimpleNamespace())
     assert lapack.call("fake", "d", 5) == largest - 5
-
-
-def test_integers_of_unknown_width_are_refused(monkeypatch, without_caches):
-    fake = ctypes.CFUNCTYPE(None)(lambda: None)
-    publish(monkeypatch, b"void (blas_int *, blas_int *)", fake)
-    with pytest.raises(RuntimeError, match="counts in blas_int"):
-        lapack.call("fake", "d", 5)
 
 
 def randomized(t):

@@ -35,21 +35,8 @@ def wrapped(name: str, char: str) -> Any:
     return getattr(scipy.linalg.lapack, full_name(name, char))
 
 
-def integer_type(signature: bytes) -> Any:
-    """The type of a routine's integers, read off its last argument."""
-    last = signature.removesuffix(b" *)").rpartition(b", ")[2]
-    if last in (b"int", b"int32_t", b"npy_int32"):
-        return ctypes.c_int32
-    if last in (b"int64_t", b"npy_int64"):
-        return ctypes.c_int64
-    raise RuntimeError(
-        f"SciPy's LAPACK counts in {last.decode()}, whose width tenet does "
-        "not know; install a SciPy with 32-bit LAPACK integers"
-    )
-
-
-def from_scipy(name: str) -> tuple[Any, Any]:
-    """A routine that SciPy publishes, and the type of its integers."""
+def from_scipy(name: str) -> Any:
+    """A routine that SciPy publishes."""
     capsule = cython_lapack.__pyx_capi__[name]
     get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
         ("PyCapsule_GetName", ctypes.pythonapi)
@@ -57,9 +44,14 @@ def from_scipy(name: str) -> tuple[Any, Any]:
     get_address = ctypes.PYFUNCTYPE(
         ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p
     )(("PyCapsule_GetPointer", ctypes.pythonapi))
-    signature = get_name(capsule)
-    function = ctypes.CFUNCTYPE(None)(get_address(capsule, signature))
-    return function, integer_type(signature)
+    return ctypes.CFUNCTYPE(None)(get_address(capsule, get_name(capsule)))
+
+
+def scipy_integer() -> Any:
+    """The type of the integers in SciPy's LAPACK."""
+    major, minor, patch = ((ctypes.c_int32 * 2)(-1, -1) for _ in range(3))
+    from_scipy("ilaver")(major, minor, patch)
+    return ctypes.c_int32 if major[1] == -1 else ctypes.c_int64
 
 
 @functools.cache
@@ -69,7 +61,7 @@ def routine(name: str, char: str) -> tuple[Any, Any]:
     # The wheels' OpenBLAS marks its names so; the 64 is its integers' width.
     function = getattr(symbols_of(NUMPY_MODULE), f"scipy_{name}_64_", None)
     if function is None:
-        return from_scipy(name)
+        return from_scipy(name), scipy_integer()
     function.restype = None
     return function, ctypes.c_int64
 
