@@ -415,7 +415,7 @@ def share(
 # |---|---|---|
 # | too small to wake a thread | left alone | left alone |
 # | too small to gain from threads | one thread | one thread |
-# | a product from 200 rows, `eigh` from 500 | left alone | one thread |
+# | a product from 200 rows, `eigh` from 520 | left alone | one thread |
 # | seconds long, which dwarfs the spinning | left alone | left alone |
 
 # %% tags=["export"]
@@ -423,7 +423,7 @@ def share(
 # microsecond.
 WAKES_BLAS = 1_000_000
 WORTH_A_THREAD = 8_000_000
-FACTORIZES_FASTER_THREADED = 3 * 10**9
+FACTORIZES_FASTER_THREADED = 4 * 10**9
 WORTH_THREADED_BLAS = 10**10
 OUTLASTS_SPINNING = 10**11
 
