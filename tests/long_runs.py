@@ -1,6 +1,7 @@
 """What an unattended run may meet: `python tests/long_runs.py SCENARIO`."""
 
 import _thread
+import contextlib
 import gc
 import multiprocessing
 import os
@@ -20,12 +21,21 @@ from tenet.symmetry import SU2, U1, SU2Sector
 LARGE = GradedSpace.new(U1, dict.fromkeys(range(4), 90))
 
 
-def blas_threads():
-    return {
-        library["num_threads"]
+@contextlib.contextmanager
+def limited_to(count):
+    """Set BLAS's threads, also for one that threadpoolctl cannot see."""
+    os.environ["OMP_NUM_THREADS"] = str(count)
+    with threadpool_limits(count):
+        yield
+
+
+def blas_has(count):
+    """Whether every BLAS that can be asked has so many threads."""
+    return all(
+        library["num_threads"] == count
         for library in threadpool_info()
         if library["user_api"] == "blas"
-    }
+    )
 
 
 def large_split(seed=0):
@@ -56,26 +66,26 @@ def new_split(seed):
 
 def threads():
     sys.setswitchinterval(1e-5)
-    with threadpool_limits(2), ThreadPoolExecutor(6) as executor:
+    with limited_to(2), ThreadPoolExecutor(6) as executor:
         jobs = [
             executor.submit(new_split if i % 9 else large_split, i % 150)
             for i in range(300)
         ]
         for job in jobs:
             job.result()
-        assert blas_threads() == {2} and pool.cores.workers == 1
+        assert blas_has(2) and pool.cores.workers == 1
 
 
 def other_thread():
     """BLAS is held, and let go, whichever thread happens to call."""
 
     def seen_by_kernels():
-        return pool.share(blas_threads, [()] * 4, [1] * 4, 2)
+        return pool.share(blas_has, [(1,)] * 4, [1] * 4, 2)
 
-    with threadpool_limits(2), ThreadPoolExecutor(1) as executor:
-        assert seen_by_kernels() == [{1}] * 4
-        assert executor.submit(seen_by_kernels).result() == [{1}] * 4
-        assert blas_threads() == {2}
+    with limited_to(2), ThreadPoolExecutor(1) as executor:
+        assert seen_by_kernels() == [True] * 4
+        assert executor.submit(seen_by_kernels).result() == [True] * 4
+        assert blas_has(2)
 
 
 def compiled_batches():
@@ -98,7 +108,7 @@ def compiled_batches():
     slope = jax.grad(lambda t: tenet.inner(t, linalg.qr(t)[0]))
     for f, x in (linalg.svd, t), (jax.vmap(slope), batch):
         program = jax.jit(f)
-        with threadpool_limits(1):
+        with limited_to(1):
             for _ in range(40):
                 jax.block_until_ready(program(x))
 
@@ -120,30 +130,30 @@ def subnormals():
 
 def in_child(seed):
     large_split(seed)
-    return blas_threads(), pool.cores.workers
+    return blas_has(2), pool.cores.workers
 
 
 def fork():
-    with threadpool_limits(2):
+    with limited_to(2):
         large_split()
         # The hardest moment: while BLAS is held to one thread.
         for setting in pool.cores.blas.settings:
             if isinstance(setting, pool.SharedSetting):
                 setting.hold("someone")
         with multiprocessing.get_context("fork").Pool(2) as children:
-            assert children.map(in_child, range(4)) == [({2}, 1)] * 4
+            assert children.map(in_child, range(4)) == [(True, 1)] * 4
 
 
 def interrupt():
     signal.signal(signal.SIGINT, signal.default_int_handler)  # if ignored
-    with threadpool_limits(2):
+    with limited_to(2):
         for delay in np.linspace(0.001, 0.02, 40):
             try:
                 threading.Timer(delay, _thread.interrupt_main).start()
                 while True:
                     large_split()
             except KeyboardInterrupt:
-                assert blas_threads() == {2}
+                assert blas_has(2)
         large_split()
         # The hardest moment: while BLAS is being let go.
         real = pool.cores.release
@@ -154,13 +164,13 @@ def interrupt():
 
         pool.cores.release = interrupted
         np.testing.assert_raises(KeyboardInterrupt, large_split)
-        assert blas_threads() == {2}
+        assert blas_has(2)
 
 
 def one_thread():
-    with threadpool_limits(1):
+    with limited_to(1):
         large_split()
-        assert threading.active_count() == 1 and blas_threads() == {1}
+        assert threading.active_count() == 1 and blas_has(1)
 
 
 def live_objects(start, stop):
