@@ -111,6 +111,31 @@ def loop():
         )
 
 
+def one_block():
+    """A loop on one block: the default threads' time over one thread's."""
+    blas = next(x for x in threadpool_info() if x["user_api"] == "blas")
+    yield (
+        f"{blas.get('architecture')} kernels",
+        "One thread",
+        "All three",
+        "`eigh`",
+        "`qr`",
+        "`svd_truncated`",
+        "With NumPy",
+    )
+    steps = "all", "eigh", "qr", "svd_truncated", "numpy"
+    for variant, size in itertools.product(("", "complex"), (250, 500, 1000)):
+        times = []
+        for step in steps:
+            cell = Cell(f"loop_{step}", "Single", size, variant)
+            times.append([libraries.ask("tenet", cell, n) for n in (1, None)])
+        yield (
+            f"{variant or 'real'} {size}",
+            duration(times[0][0]),
+            *(f"{default / one:.2f}" for one, default in times),
+        )
+
+
 def first():
     yield "", "tenet", "Fastest peer", "Times faster"
     cells = [Cell("svd_permuted", *x) for x in grid(128, variant="first")]
@@ -189,6 +214,7 @@ TABLES = {
         grid(40, 700, variant="tall"),
     ),
     "others": lambda: ratios(OTHERS, grid(40, 600)),
+    "one_block": one_block,
     "first": first,
     "randomized": randomized,
     "growth": growth,

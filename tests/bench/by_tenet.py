@@ -90,8 +90,36 @@ def operation(name, t, size):
     return function
 
 
+def loop(cell):
+    """One round of a product and factorizations, on a single block."""
+    a = matrix((cell.size, cell.size), cell, np.random.default_rng(0))
+    a = a + a.conj().T
+    v = GradedSpace.new(symmetry.U1, {0: cell.size})
+    t = tenet.from_matrices([Leg(v, OUT), Leg(v, IN)], {0: a})
+    steps = {
+        "eigh": [partial(linalg.eigh, t)],
+        "qr": [partial(linalg.qr, t)],
+        "svd_truncated": [
+            partial(linalg.svd_truncated, t, max_bond=cell.size // 2)
+        ],
+    }
+    steps["all"] = [step for (step,) in steps.values()]
+    own = partial(np.matmul, a, a), partial(np.linalg.solve, a, a)
+    eigh, qr, svd = steps["all"]
+    steps["numpy"] = [eigh, own[0], qr, own[1], svd]
+
+    def one_round():
+        t @ t
+        for step in steps[cell.operation.removeprefix("loop_")]:
+            step()
+
+    return one_round
+
+
 def prepare(cell, bond, site):
     """A function that performs the operation once."""
+    if cell.symmetry == "Single":
+        return loop(cell)
     t, name = tensor(cell, bond, site), cell.operation
     if name in ("eigh", "eigvalsh", "eigh_truncated", "expm", *POSITIVE):
         t = hermitian(t)

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import json
+import statistics
 import sys
 import time
 
@@ -36,6 +37,9 @@ def measure(cell, threads):
         repeats = range(
             min(400, max(1 if first > 1 else 2, int(0.06 / first)))
         )
+        if cell.symmetry == "Single":
+            # The best time would hide the rounds that wait for a thread.
+            return statistics.mean(once(call) for _ in repeats)
         if cell.operation != "sweep_step":
             return min(once(call) for _ in repeats)
         # Every call meets new degeneracies; sizes vary, so take the median.

@@ -21,6 +21,8 @@ class Cell(NamedTuple):
 
 def sectors(symmetry, size):
     """Degeneracies of the bond and of the site, by tuples of integers."""
+    if symmetry == "Single":
+        return {(0,): size}, {(0,): 1}
     if symmetry == "U1":
         weights = {(2 * q,): math.exp(-q * q / 4.5) for q in range(-12, 13)}
         site = [(-1,), (1,)]
