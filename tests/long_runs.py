@@ -156,13 +156,13 @@ def interrupt():
                 assert blas_has(2)
         large_split()
         # The hardest moment: while BLAS is being let go.
-        real = pool.cores.release
+        real = pool.cores.blas.release
 
         def interrupted(settings, holder):
-            pool.cores.release = real
+            pool.cores.blas.release = real
             raise KeyboardInterrupt
 
-        pool.cores.release = interrupted
+        pool.cores.blas.release = interrupted
         np.testing.assert_raises(KeyboardInterrupt, large_split)
         assert blas_has(2)
 

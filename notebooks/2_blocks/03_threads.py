@@ -204,6 +204,13 @@ def allowed_by_environment() -> int:
     return min(limits)
 
 
+# %% [markdown]
+# `Blas` keeps all the settings behind one lock. Its `holding` would be a
+# context manager, were it not for Ctrl-C, which can land between any two steps
+# and must never leave BLAS on one thread.
+
+
+# %% tags=["export"]
 class Blas:
     """The settings of the libraries that NumPy and SciPy call."""
 
@@ -213,63 +220,15 @@ class Blas:
         ]
         self.settings = [*map(setting_of, of_numpy), *self.scipy_only]
         self.all_seen = bool(of_numpy and of_scipy)
+        self.lock = threading.Lock()
 
     def allowed(self) -> int:
         """How many threads the user allows."""
-        limits = [setting.allowed() for setting in self.settings]
+        with self.lock:
+            limits = [setting.allowed() for setting in self.settings]
         if not self.all_seen:
             limits.append(allowed_by_environment())
         return min(limits)
-
-
-# %% [markdown]
-# ## The workers
-#
-# Our own threads are started when first needed, and then sleep on a queue.
-# The first large job also teaches the memory allocator to keep up to 64 MB
-# for reuse. That holds for the whole process.
-
-
-# %% tags=["export"]
-def keep_heap() -> None:
-    """Stop glibc from returning each temporary array to the system.
-
-    It keeps twice the largest block that it has seen freed, up to 64 MB.
-    Touching fresh pages would otherwise take a third of a contraction.
-    """
-    np.empty(30 * 2**20, np.uint8)
-
-
-# %% [markdown]
-# `Cores` keeps the workers and the settings behind one lock. Its `holding`
-# would be a context manager, were it not for Ctrl-C, which can land between
-# any two steps and must never leave BLAS on one thread.
-
-
-# %% tags=["export"]
-class Cores:
-    """Worker threads, and the BLAS whose cores they borrow."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.found: Blas | None = None
-        self.tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()
-        self.workers = 0
-
-    @property
-    def blas(self) -> Blas:
-        """The BLAS settings, which the first caller looks for."""
-        if self.found is None:
-            libraries = find_blas()
-            with self.lock:
-                self.found = self.found or Blas(*libraries)
-        return self.found
-
-    def budget(self) -> int:
-        """How many threads the user allows."""
-        blas = self.blas
-        with self.lock:
-            return blas.allowed()
 
     def holding(
         self, settings: Sequence[Setting], action: Callable[[], Result]
@@ -293,6 +252,47 @@ class Cores:
         with self.lock:
             for setting in settings:
                 setting.release(holder)
+
+
+# %% [markdown]
+# ## The workers
+#
+# Our own threads are started when first needed, and then sleep on a queue.
+# The first large job also teaches the memory allocator to keep up to 64 MB
+# for reuse. That holds for the whole process.
+
+
+# %% tags=["export"]
+def keep_heap() -> None:
+    """Stop glibc from returning each temporary array to the system.
+
+    It keeps twice the largest block that it has seen freed, up to 64 MB.
+    Touching fresh pages would otherwise take a third of a contraction.
+    """
+    np.empty(30 * 2**20, np.uint8)
+
+
+class Cores:
+    """Worker threads, and the BLAS whose cores they borrow."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.found: Blas | None = None
+        self.tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self.workers = 0
+
+    @property
+    def blas(self) -> Blas:
+        """The BLAS settings, which the first caller looks for."""
+        if self.found is None:
+            libraries = find_blas()
+            with self.lock:
+                self.found = self.found or Blas(*libraries)
+        return self.found
+
+    def budget(self) -> int:
+        """How many threads the user allows."""
+        return self.blas.allowed()
 
     def hire(self, workers: int) -> None:
         """Start threads until there are so many workers."""
@@ -390,7 +390,7 @@ def share(
             waiting.clear()  # after Ctrl-C, helpers start nothing new
 
     cores.hire(threads - 1)
-    cores.holding(cores.blas.settings, lead)
+    cores.blas.holding(cores.blas.settings, lead)
     if errors:
         raise errors[0]
     return results
@@ -445,12 +445,12 @@ def in_turn(
 ) -> list[Result]:
     """Run the jobs one after the other, in this thread."""
     held = settings_to_hold(total, products)
-    return cores.holding(held, lambda: list(map(kernel, *columns)))
+    return cores.blas.holding(held, lambda: list(map(kernel, *columns)))
 
 
 def without_scipy_threads(action: Callable[[], Result]) -> Result:
     """Run a small `action` that would wake the threads of SciPy's own BLAS."""
-    return cores.holding(cores.blas.scipy_only, action)
+    return cores.blas.holding(cores.blas.scipy_only, action)
 
 
 # %% [markdown]

@@ -159,13 +159,38 @@ class Blas:
         ]
         self.settings = [*map(setting_of, of_numpy), *self.scipy_only]
         self.all_seen = bool(of_numpy and of_scipy)
+        self.lock = threading.Lock()
 
     def allowed(self) -> int:
         """How many threads the user allows."""
-        limits = [setting.allowed() for setting in self.settings]
+        with self.lock:
+            limits = [setting.allowed() for setting in self.settings]
         if not self.all_seen:
             limits.append(allowed_by_environment())
         return min(limits)
+
+    def holding(
+        self, settings: Sequence[Setting], action: Callable[[], Result]
+    ) -> Result:
+        """Run `action` with these libraries on one thread."""
+        holder = object()
+        try:
+            with self.lock:
+                for setting in settings:
+                    setting.hold(holder)
+            result = action()
+            # Not in a `finally`, since Ctrl-C may land in this very call.
+            self.release(settings, holder)
+        except BaseException:
+            self.release(settings, holder)
+            raise
+        return result
+
+    def release(self, settings: Sequence[Setting], holder: object) -> None:
+        """Give the libraries their threads back."""
+        with self.lock:
+            for setting in settings:
+                setting.release(holder)
 
 
 def keep_heap() -> None:
@@ -197,32 +222,7 @@ class Cores:
 
     def budget(self) -> int:
         """How many threads the user allows."""
-        blas = self.blas
-        with self.lock:
-            return blas.allowed()
-
-    def holding(
-        self, settings: Sequence[Setting], action: Callable[[], Result]
-    ) -> Result:
-        """Run `action` with these libraries on one thread."""
-        holder = object()
-        try:
-            with self.lock:
-                for setting in settings:
-                    setting.hold(holder)
-            result = action()
-            # Not in a `finally`, since Ctrl-C may land in this very call.
-            self.release(settings, holder)
-        except BaseException:
-            self.release(settings, holder)
-            raise
-        return result
-
-    def release(self, settings: Sequence[Setting], holder: object) -> None:
-        """Give the libraries their threads back."""
-        with self.lock:
-            for setting in settings:
-                setting.release(holder)
+        return self.blas.allowed()
 
     def hire(self, workers: int) -> None:
         """Start threads until there are so many workers."""
@@ -307,7 +307,7 @@ def share(
             waiting.clear()  # after Ctrl-C, helpers start nothing new
 
     cores.hire(threads - 1)
-    cores.holding(cores.blas.settings, lead)
+    cores.blas.holding(cores.blas.settings, lead)
     if errors:
         raise errors[0]
     return results
@@ -339,12 +339,12 @@ def in_turn(
 ) -> list[Result]:
     """Run the jobs one after the other, in this thread."""
     held = settings_to_hold(total, products)
-    return cores.holding(held, lambda: list(map(kernel, *columns)))
+    return cores.blas.holding(held, lambda: list(map(kernel, *columns)))
 
 
 def without_scipy_threads(action: Callable[[], Result]) -> Result:
     """Run a small `action` that would wake the threads of SciPy's own BLAS."""
-    return cores.holding(cores.blas.scipy_only, action)
+    return cores.blas.holding(cores.blas.scipy_only, action)
 
 
 # Tells a kernel that others may be waiting for Python's lock. It goes by the
