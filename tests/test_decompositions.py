@@ -78,7 +78,7 @@ def check_null_spaces(t, axes):
             q.structure.rows.space.reduced_dim - q.domain[0].space.reduced_dim
         )
         if not missing:
-            with pytest.raises(ValueError, match="null space is empty"):
+            with pytest.raises(ValueError, match="shapes guarantee no"):
                 function(t, axes)
             continue
         n = flip(function(t, axes))

@@ -165,9 +165,10 @@ assert np.allclose(found, (ahead - behind) / 2e-5)
 # %% [markdown]
 # ## Getting to the triangle
 #
-# JAX has the Schur form on a CPU only. Elsewhere we orthogonalise the
+# JAX has the Schur form on a CPU only. On a GPU we orthogonalise the
 # eigenvectors, which gives the same basis unless they are nearly parallel. If
-# the result is no triangle, we make it NaN.
+# the result is no triangle, we make it NaN. A TPU has neither, and is left
+# with the Hermitian shortcut below.
 
 # %% tags=["export"] module="tenet.dense.jax_powers"
 """Powers and logarithms on JAX, with derivatives of every order."""
@@ -184,7 +185,10 @@ def schur(a: Array) -> tuple[Array, Array]:
         return [jnp.where(good, jnp.triu(t), np.nan), q]
 
     t, q = lax.platform_dependent(
-        a, cpu=lambda a: list(lax.linalg.schur(a)), default=by_eigenvectors
+        a,
+        cpu=lambda a: list(lax.linalg.schur(a)),
+        tpu=lambda a: [a * np.nan, a],
+        default=by_eigenvectors,
     )
     return t, q
 

@@ -43,7 +43,10 @@ def schur(a: Array) -> tuple[Array, Array]:
         return [jnp.where(good, jnp.triu(t), np.nan), q]
 
     t, q = lax.platform_dependent(
-        a, cpu=lambda a: list(lax.linalg.schur(a)), default=by_eigenvectors
+        a,
+        cpu=lambda a: list(lax.linalg.schur(a)),
+        tpu=lambda a: [a * np.nan, a],
+        default=by_eigenvectors,
     )
     return t, q
 

@@ -112,7 +112,7 @@ def weighted(structure: Structure, data: Array, power: float) -> Array:
     """The data, with each sector's entries times ``qdim**power``."""
     if structure.provider.abelian or not data.size:
         return data
-    weights = (structure.labels.qdims**power).astype(data.dtype.char.lower())
+    weights = (structure.labels.qdims**power).astype(data.dtype)
     return data * weights.repeat([m * n for m, n in structure.packing.shapes])
 
 

@@ -404,3 +404,74 @@ def test_a_hessian_where_the_cotangent_vanishes():
         lambda a: ((vectors(a) - target) ** 2).sum(), a, e
     ):
         assert_near((found * e).sum(), 2 * (change**2).sum(), 1e-12)
+
+
+def test_funm_has_two_derivatives_in_a_parameter_too():
+    def ours(x):
+        h = matrix_map({0: a + x[0] * e})
+        return (
+            linalg.funm(h, lambda w: jnp.exp(x[1] * w)).to_dense()[0, 1].real
+        )
+
+    def stock(x):
+        return jax.scipy.linalg.expm(x[1] * (a + x[0] * e))[0, 1].real
+
+    a = with_values(
+        [2, 1, 1, 1 + 1e-7, 1 + 1e-4, 1e-9, 0], complex, None, True
+    )
+    e, x = random((7, 7), complex), np.array([0, 0.7])
+    e = e + herm(e)
+    assert_near(jax.jit(jax.grad(ours))(x), jax.grad(stock)(x), 1e-9)
+    assert_near(jax.jit(jax.hessian(ours))(x), jax.hessian(stock)(x), 1e-7)
+    with pytest.raises(NotImplementedError, match="third"):
+        jax.eval_shape(jax.jacfwd(jax.hessian(ours)), x)
+
+
+@pytest.mark.parametrize(
+    ("f", "exact"),
+    [
+        (jnp.sqrt, mpmath.sqrt),
+        (jnp.log, mpmath.log),
+        (lambda w: w / (w * w + 1e-12), lambda w: w / (w * w + 1e-12)),
+        (lambda w: jnp.tanh(1e7 * w - 3), lambda w: mpmath.tanh(1e7 * w - 3)),
+    ],
+)
+def test_funm_on_a_steep_diagonal(f, exact):
+    values = [1, 1 - 1e-9, 1e-3, 1e-6, 1.001e-6, 1e-7, 1e-15, 1e-15, 1e-20]
+    with mpmath.workdps(80):
+        points = [
+            mpmath.mpf(x) + i * mpmath.mpf(1e-50) for i, x in enumerate(values)
+        ]
+        truth = [
+            [
+                (exact(x) - exact(y)) / (x - y)
+                if x != y
+                else mpmath.diff(exact, x)
+                for x in points
+            ]
+            for y in points
+        ]
+    found = tangent(
+        lambda t: linalg.funm(t, f), np.diag(values), np.ones((9, 9))
+    )
+    # A slope that is zero by cancellation has the rounding of f / w.
+    truth, noise = (
+        np.array(truth, float),
+        1e-15 * abs(f(np.array(values)) / np.array(values)),
+    )
+    assert (
+        abs(found - truth)
+        <= 1e-6 * abs(truth) + np.minimum.outer(noise, noise)
+    ).all()
+
+
+def test_funm_where_there_is_no_derivative():
+    a, b = np.diag([1.0, 1, 0]), np.ones((3, 3))
+    found = gradient(lambda t: linalg.funm(t, jnp.sqrt), a, b)
+    assert np.allclose(found, [[0.5, 0.5, 1], [0.5, 0.5, 1], [1, 1, 0]])
+
+    def coupled(t):
+        return linalg.funm(t, lambda w: w / w.sum())
+
+    assert np.allclose(jax.jit(on_arrays(coupled))(a), a / 2)
+    assert np.isnan(gradient(coupled, a, b)).any()

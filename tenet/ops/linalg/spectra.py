@@ -70,7 +70,9 @@ def as_rtol(rtol: float | None, structure: Structure, data: Array) -> float:
     if rtol is not None:
         return as_tolerance(rtol, "rtol")
     size = max(structure.rows.dim, structure.cols.dim)
-    return float(size * np.finfo(data.dtype).eps)
+    eps = float(np.finfo(data.dtype).eps)
+    # Otherwise a long enough block would have no rank at all.
+    return float(min(size * eps, eps**0.5))
 
 
 def above_cutoff(s: SymmetricTensor, rtol: float) -> tuple[Array, Array]:
@@ -88,8 +90,9 @@ def rank(
 ) -> Any:
     """The dense rank: the qdims of the values above `rtol` of the largest.
 
-    By default `rtol` is the machine epsilon times the larger dense dimension.
-    Under a JAX trace the result is a float, so that it can be NaN.
+    By default `rtol` is the machine epsilon times the larger dense dimension,
+    but no more than the root of the epsilon. Under a JAX trace the result is
+    a float, so that it can be NaN.
     """
     backend, structure, data = lower(t, axes)
     s = values_of(backend, structure, backend.frozen(data), False)
