@@ -262,12 +262,9 @@ def anti_hermitian(a: Array) -> Array:
     return 0.5 * (a - dagger(a))
 
 
-def column_norms(a: Array) -> Array:
-    """The length of each column, as a row, without overflow."""
-    sizes = abs(a)
-    largest = sizes.max(1, keepdims=True)
-    shares = sizes / jnp.where(largest > 0, largest, 1)
-    return largest * jnp.sqrt((shares * shares).sum(1, keepdims=True))
+def column_sizes(a: Array) -> Array:
+    """The largest magnitude in each column, as a row."""
+    return abs(a).max(1, keepdims=True)
 
 
 # %% [markdown]
@@ -348,8 +345,8 @@ def needless(
     tests = [
         (64 * eps, defect <= 1024 * rounding),
         (4 * eps, defect > eps**0.5 * largest),
-        (eps**0.5, defect <= 4 * rounding),
-        (eps**0.25, defect.max(1, keepdims=True) <= eps**0.8 * largest),
+        (eps**0.5, defect <= 8 * rounding),
+        (eps**0.25, column_sizes(defect) <= 2 * eps**0.8 * largest),
     ]
     skip = within(0, gaps, scale, columns)
     for width, passed in tests:
@@ -397,7 +394,7 @@ class EighRule(Rule):
         return [within(width, self.gaps, self.scale, self.columns)]
 
     def skip_reverse(self, cotangents: Arrays, defects: Arrays) -> Arrays:
-        sizes, (defect,) = column_norms(cotangents[1]), defects
+        sizes, (defect,) = column_sizes(cotangents[1]), defects
         return [needless(defect, sizes, self.gaps, self.scale, self.columns)]
 
 

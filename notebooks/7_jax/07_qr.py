@@ -34,7 +34,7 @@ from tenet.dense.jax_rules import (
     Arrays,
     Rule,
     anti_hermitian,
-    column_norms,
+    column_sizes,
     forward_width,
     solution_of,
 )
@@ -80,7 +80,7 @@ def tilt_inverse(skip: Array, r: Array) -> Array:
     """A matrix m such that ``z = b m`` solves ``z r = b``, if any z does."""
     tolerance = NULL * np.finfo(r.dtype).eps
     eye = jnp.broadcast_to(jnp.eye(r.shape[1], dtype=r.dtype), r.shape)
-    lengths = column_norms(r.mT)
+    lengths = column_sizes(r.mT)
     unit = jnp.where(skip.mT, 0, r * (1 / lengths.mT))
     small = abs(jnp.diagonal(unit, 0, 1, 2))[:, None] <= tolerance
     late = small.cumsum(2) > 0
@@ -107,7 +107,7 @@ class Pivots:
 
     def __init__(self, r: Array) -> None:
         count, eps = r.shape[1], np.finfo(r.dtype).eps
-        lengths = column_norms(r)
+        lengths = column_sizes(r)
         self.scale = floor_scale(lengths.max(2, keepdims=True))
         lengths = jnp.where(lengths > 0, floor_scale(lengths), self.scale)
         rounding = eps * lengths[..., :count]
@@ -117,7 +117,7 @@ class Pivots:
         floor = jnp.copysign(rounding / 2, diagonal.real + 0) - diagonal
         floor = jnp.where(self.sizes < rounding / 2, floor, 0)
         self.floored = r + floor.mT * np.eye(*r.shape[1:], dtype=r.dtype)
-        self.rows = column_norms(self.floored.mT)
+        self.rows = column_sizes(self.floored.mT)
         self.null = self.dependent & (self.rows <= NULL * eps * self.scale)
 
     def within(self, width: float) -> Array:
@@ -176,8 +176,8 @@ class QrRule(QrSteps):
 
     def skip_reverse(self, cotangents: Arrays, defects: Arrays) -> Arrays:
         (q_bar, r_bar), pivots = cotangents, self.pivots
-        slope = column_norms(r_bar).max(2, keepdims=True)
-        sizes = column_norms(q_bar) + slope * pivots.rows
+        slope = column_sizes(r_bar).max(2, keepdims=True)
+        sizes = column_sizes(q_bar) + slope * pivots.rows
         noise = 256 * np.finfo(sizes.dtype).eps * (sizes + sizes.mT)
         free = (abs(defects[0]) <= noise).all(1, keepdims=True)
         near = pivots.within(forward_width(sizes.dtype, True))

@@ -40,7 +40,6 @@ from tenet.dense.jax_drivers import anywhere
 from tenet.dense.jax_each import each
 from tenet.dense.jax_factorize import factorize_p
 from tenet.dense.jax_primitives import matrix_function
-from tenet.dense.jax_rules import column_norms
 from tenet.dense.jax_stacks import (
     arrange,
     dagger,
@@ -321,6 +320,12 @@ def power_derivative(exponent: float | None) -> Any:
 
 
 # %% tags=["export"]
+def frobenius(a: Array) -> Array:
+    """The norm of each matrix in a stack, without overflow."""
+    unit, size = jax.vmap(normalised)(a)
+    return (size * jnp.linalg.norm(unit, axis=(1, 2)))[:, None, None]
+
+
 def power(flat: Array, packing: Packing, exponent: float | None) -> Array:
     """See `Backend.power`."""
     if not packing.size:
@@ -330,12 +335,12 @@ def power(flat: Array, packing: Packing, exponent: float | None) -> Array:
         NOISE * np.finfo(flat.dtype).eps,
         lax.stop_gradient(flat),
     )
-    whole, results = column_norms(frozen[None, :, None]), []
+    whole, results = frobenius(frozen[None, None]), []
     flat = jnp.where(jnp.isfinite(flat), flat, 0)
     for stack in stacks:
         a = to_stack(flat, packing, stack)
         frozen, eye = lax.stop_gradient(a), np.eye(a.shape[2], dtype=bool)
-        own = column_norms(column_norms(frozen).mT)
+        own = frobenius(frozen)
         levels = [own, 0 * own]
         if (exponent or 0) > 0:
             full = ((frozen != 0) & ~eye).any((1, 2), keepdims=True)

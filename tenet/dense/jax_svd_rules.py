@@ -13,7 +13,7 @@ from tenet.dense.jax_rules import (
     Rule,
     anti_hermitian,
     by_division,
-    column_norms,
+    column_sizes,
     forward_width,
     needless,
     within,
@@ -50,7 +50,7 @@ def outside(u: Array, z: Array) -> Array:
 
 def read_alone(u: Array, u_bar: Array, values: Array, slope: Array) -> Array:
     """The columns whose cotangents are far above `values` times `slope`."""
-    sizes = column_norms(times(u.mT, u_bar))
+    sizes = column_sizes(times(u.mT, u_bar))
     return sizes * np.finfo(values.dtype).eps ** 0.5 > values * slope
 
 
@@ -134,13 +134,13 @@ class SvdRule(SvdEquations):
     def skip_reverse(self, cotangents: Arrays, defects: Arrays) -> Arrays:
         u_bar, s_bar, vh_bar = cotangents
         vectors = (self.u, u_bar), (self.v, dagger(vh_bar))
-        sizes = column_norms(u_bar) + column_norms(vh_bar.mT)
+        sizes = column_sizes(jnp.concatenate([u_bar, vh_bar.mT], 1))
         skips = [
             needless(defect, sizes, divisors, self.scale, self.columns)
             for defect, divisors in zip(defects, (self.gaps, self.sums))
         ]
         for side, rigid in zip(self.sides, self.rigid):
-            slope = self.columns.largest(column_norms(s_bar))
+            slope = self.columns.largest(column_sizes(s_bar))
             alone = read_alone(*vectors[side], self.values, slope)
             skips.append(rigid | (self.null & alone))
         return skips
