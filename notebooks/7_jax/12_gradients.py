@@ -1,8 +1,8 @@
 # %% [markdown]
 # # Finite is not the same as right
 #
-# How much does the [exact rule](02_rules.py) matter? We need a function whose
-# gradient is known beyond doubt, and there is a very simple one:
+# How much does the [exact rule](03_svd_rules.py) matter? We need a function
+# whose gradient is known beyond doubt, and there is a very simple one:
 #
 # $$L(A) = \langle C, USV^\dagger\rangle = \langle C, A\rangle,\qquad
 # \nabla L = C .$$
@@ -71,7 +71,7 @@ gaps, scales = np.geomspace(1e-16, 1e-1, 31), np.geomspace(1e-9, 1e9, 31)
 by_gap = errors([[2 + gap, 2, 1, 0.5] for gap in gaps])
 by_scale = errors([scale * np.array([3, 2, 1, 0.5]) for scale in scales])
 
-assert max(*by_gap["tenet"], *by_scale["tenet"]) < 1e-7
+assert max(*by_gap["tenet"], *by_scale["tenet"]) < 1e-11
 assert by_gap["broadened"][0] > 0.05 and by_scale["broadened"][0] > 0.05
 assert not by_gap["stock JAX"][0] < 1e-3
 
@@ -91,8 +91,8 @@ plt.show()
 # The stock rule amplifies rounding by $1/\text{gap}$. Broadening is finite,
 # and wrong by a wide margin as soon as the gap is below $\sqrt\epsilon$. And
 # since $\epsilon$ is absolute, it also fails on a perfectly generic matrix
-# that happens to be small. Our error peaks where the rule switches over, near
-# $10^{-8}$.
+# that happens to be small. Our rule skips the turns that this objective does
+# not need, and stays near rounding throughout.
 #
 # ## The discarded values matter too
 #
@@ -132,16 +132,42 @@ ax.legend()
 plt.show()
 
 # %% [markdown]
-# ## What has a derivative
+# ## Do not take S apart
 #
-# The rule is exact for any function that does not depend on the basis of the
-# bond. Combine $U$, $S$ and $V^\dagger$ with tenet's operations, and that is
-# what you get. If you pull the diagonal out of $S$ and rebuild a product by
-# hand, you drop its off-diagonal tangent, and are back to broadening's answer.
-#
-# Where no derivative exists, the result is finite and means nothing: a cut
-# through a degenerate group, the null directions of a rectangular block, the
-# root of a zero. The QR of a rank-deficient block gives NaN.
+# The rule is exact for any objective that does not depend on the basis of the
+# bond. The easy way to break that is to pull the diagonal out of $S$, apply a
+# function to it, and put it back. Reverse mode still gets this right while
+# rounding can tell the values apart. At a true degeneracy nothing can, and
+# [`funm`](10_funm.py) is the way to write it. Both versions below are
+# $\langle C, AA^TA\rangle$.
+
+
+# %%
+def cubed(a: Any, by_hand: bool) -> Any:
+    u, s, vh = linalg.svd(
+        tenet.from_dense(a, [Leg(space, OUT), Leg(space, IN)])
+    )
+    if by_hand:
+        middle = jnp.diag(s.to_dense().diagonal() ** 3)
+    else:
+        middle = linalg.funm(s, lambda x: x**3).to_dense()
+    return jnp.sum(c * (u.to_dense() @ middle @ vh.to_dense()))
+
+
+slope = jax.jit(jax.grad(cubed), static_argnums=1)
+for gap in 1e-3, 1e-9, 0:
+    a = x * [2 + gap, 2, 1, 0.5] @ y
+    truth = c @ a.T @ a + a @ c.T @ a + a @ a.T @ c
+    hand, whole = (
+        np.linalg.norm(slope(a, by_hand) - truth) / np.linalg.norm(truth)
+        for by_hand in (True, False)
+    )
+    print(f"gap {gap:.0e}: error by hand {hand:.0e}, with funm {whole:.0e}")
+    assert whole < 1e-10 and (hand < 1e-5 if gap else hand > 0.01)
+
+# %% [markdown]
+# [Limits](../../limits.md#derivatives) lists the few things that have no
+# derivative at all.
 #
 # ## Putting it to work
 #

@@ -108,7 +108,8 @@ assert (
 #
 # When equal values straddle the cut, rounding decides which survive, and the
 # kept space is arbitrary. Noise of $10^{-14}$ changes the result completely.
-# No algorithm can repair that, but `degeneracy_tol` steps around it.
+# So may another algorithm, such as the one under `jit`. None can repair that,
+# but `degeneracy_tol` steps around it.
 
 # %%
 tied = blocks(np.diag([1, 0.5, 0.5, 0.1]))

@@ -133,9 +133,7 @@ def test_programs_that_leave_the_process_do_not_call_python(tmp_path):
         return (u @ s @ vh).data
 
     assert calls_python(jax.jit(rebuilt).lower(leaf))
-    # JAX makes no promise that this driver stays as it is.
-    allowed = [export.DisabledSafetyCheck.custom_call("lapack_dgesvd_ffi")]
-    exported = export.export(jax.jit(rebuilt), disabled_checks=allowed)(leaf)
+    exported = export.export(jax.jit(rebuilt))(leaf)
     assert_close(tree.unflatten([exported.call(leaf)]), t)
     jax.clear_caches()
     jax.config.update("jax_compilation_cache_dir", str(tmp_path))
