@@ -56,6 +56,16 @@ def product(u, s, v):
 
 
 @st.composite
+def blocks(draw, shapes, dtype, hermitian=False):
+    """Any `matrices`, of which all but the first may be mere tails."""
+    tail = st.just(0) | st.floats(0, 18)
+    first, *others = [draw(matrices(x, dtype, hermitian)) for x in shapes]
+    found = [first, *(a * 10 ** -draw(tail) for a in others)]
+    largest = max(np.linalg.norm(a, 2) for a in found)
+    return [a / (largest or 1) for a in found]
+
+
+@st.composite
 def matrices(draw, shape, dtype, hermitian=False):
     """Any spectrum, perhaps padded with zeros or with dependent columns."""
     kind = draw(st.sampled_from(["plain", "plain", "padded", "dependent"]))
@@ -99,6 +109,5 @@ def as_map(blocks, dtype):
 
 
 def maps(shapes, dtype, **options):
-    """Maps whose blocks are any of the `matrices`."""
-    blocks = st.tuples(*[matrices(x, dtype, **options) for x in shapes])
-    return blocks.map(lambda x: as_map(x, dtype))
+    """Maps with any `blocks`."""
+    return blocks(shapes, dtype, **options).map(lambda x: as_map(x, dtype))

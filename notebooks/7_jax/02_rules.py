@@ -262,6 +262,11 @@ def anti_hermitian(a: Array) -> Array:
     return 0.5 * (a - dagger(a))
 
 
+def matrix_sizes(a: Array) -> Array:
+    """The largest magnitude in each matrix."""
+    return abs(a).max((1, 2), keepdims=True)
+
+
 def column_sizes(a: Array) -> Array:
     """The largest magnitude in each column, as a row."""
     return abs(a).max(1, keepdims=True)
@@ -271,8 +276,9 @@ def column_sizes(a: Array) -> Array:
 # ### Which pairs to skip
 #
 # The rules act on [stacks](01_stacks.py), so a sheet may hold several blocks.
-# Values of different blocks never mix, and each block is judged by its own
-# largest value, its `scale`.
+# Values of different blocks never mix. A gap is measured against the largest
+# value of the `whole` tensor, as it would be in the dense matrix: a sector may
+# well be nothing but a tail. Rounding is that of each block's `own` scale.
 #
 # One pair must always turn: a kept value and a discarded one. Their rotation
 # changes the kept subspace, which is physical. Only if they differ by mere
@@ -296,22 +302,33 @@ class Columns(NamedTuple):
         """Which pairs of values belong to one block."""
         return jnp.equal(self.block, self.block.mT) & (self.block > 0)
 
+    @property
+    def same_side(self) -> Array:
+        """Which pairs of values are both kept, or both discarded."""
+        return jnp.equal(self.kept, self.kept.mT)
+
     def largest(self, row: Array) -> Array:
         """For each value, the largest entry of `row` in its block."""
         return jnp.where(self.together, row.mT, 0).max(1, keepdims=True)
 
 
-def within(
-    width: float, divisors: Array, scale: Array, columns: Columns
-) -> Array:
-    """Pairs on one side of the cut and this close, or with nothing to turn."""
-    same_side = jnp.equal(columns.kept, columns.kept.mT)
-    limit = jnp.where(same_side, width, 4 * np.finfo(scale.dtype).eps)
-    return ~columns.together | (abs(divisors) <= limit * scale)
+class Gaps(NamedTuple):
+    """What each pair's turn divides by, and the scales to judge that by."""
+
+    sizes: Array
+    columns: Columns
+    own: Array
+    whole: Array
+
+    def within(self, limit: Array) -> Array:
+        """Pairs this close on one side of the cut, or with nothing to turn."""
+        rounding = 4 * np.finfo(self.own.dtype).eps * self.own
+        limit = jnp.where(self.columns.same_side, limit, rounding)
+        return ~self.columns.together | (abs(self.sizes) <= limit)
 
 
 def forward_width(dtype: DTypeLike, nested: bool) -> float:
-    """The share of the scale below which forward mode skips a turn."""
+    """The share of the whole below which forward mode skips a turn."""
     # A second derivative divides by the gap twice.
     return float(np.finfo(dtype).eps ** (0.25 if nested else 0.5))
 
@@ -331,26 +348,30 @@ def forward_width(dtype: DTypeLike, nested: bool) -> float:
 #   does not read that vector alone.
 # - A wider gap always turns. A defect may vanish at one point only, such as a
 #   minimum, and a second derivative then needs it.
+#
+# The objective may bring a scale of its own, as $e^W$ does however small $W$
+# is. The ratio of $\bar V$ to $\bar W$ reveals it.
 
 
 # %% tags=["export"]
-def needless(
-    defect: Array, sizes: Array, gaps: Array, scale: Array, columns: Columns
-) -> Array:
-    """The pairs that reverse mode skips; `sizes` are the cotangents'."""
-    eps = np.finfo(scale.dtype).eps
-    same_side = jnp.equal(columns.kept, columns.kept.mT)
-    defect = jnp.where(same_side & columns.together, abs(defect), 0)
+def needless(gaps: Gaps, defect: Array, sizes: Array, slope: Array) -> Array:
+    """The pairs that reverse mode skips.
+
+    `sizes` measures each vector's cotangent, and `slope` the middle factor's.
+    """
+    eps, columns = np.finfo(sizes.dtype).eps, gaps.columns
+    defect = jnp.where(columns.same_side & columns.together, abs(defect), 0)
     rounding, largest = eps * (sizes + sizes.mT), columns.largest(sizes)
+    scale = jnp.maximum(gaps.whole, jnp.where(slope > 0, largest / slope, 0))
     tests = [
-        (64 * eps, defect <= 1024 * rounding),
-        (4 * eps, defect > eps**0.5 * largest),
-        (eps**0.5, defect <= 8 * rounding),
-        (eps**0.25, column_sizes(defect) <= 2 * eps**0.8 * largest),
+        (64 * eps * scale, defect <= 1024 * rounding),
+        (4 * eps * gaps.own, defect > eps**0.5 * largest),
+        (eps**0.5 * scale, defect <= 8 * rounding),
+        (eps**0.25 * scale, column_sizes(defect) <= 2 * eps**0.8 * largest),
     ]
-    skip = within(0, gaps, scale, columns)
-    for width, passed in tests:
-        skip |= passed & within(width, gaps, scale, columns)
+    skip = gaps.within(0)
+    for limit, passed in tests:
+        skip |= passed & gaps.within(limit)
     return skip | skip.mT
 
 
@@ -363,11 +384,10 @@ class EighRule(Rule):
     """The derivative of ``a = v @ w @ v†``; `values` is w's diagonal."""
 
     def __init__(
-        self, columns: Columns, values: Array, w: Array, v: Array
+        self, columns: Columns, whole: Array, values: Array, w: Array, v: Array
     ) -> None:
-        self.columns, self.w, self.v = columns, w, v
-        self.gaps = values - values.mT
-        self.scale = columns.largest(abs(values))
+        self.w, self.v, own = w, v, columns.largest(abs(values))
+        self.gaps = Gaps(values - values.mT, columns, own, whole)
 
     def commutator(self, x: Array) -> Array:
         """What the turn `x` contributes to P."""
@@ -381,7 +401,7 @@ class EighRule(Rule):
         return by_division(
             lambda turns: [self.commutator(*turns)],
             targets,
-            [self.gaps],
+            [self.gaps.sizes],
             skips,
         )
 
@@ -390,12 +410,13 @@ class EighRule(Rule):
         return [p - self.commutator(x), times(self.v, x)]
 
     def skip_forward(self, nested: bool) -> Arrays:
-        width = forward_width(self.scale.dtype, nested)
-        return [within(width, self.gaps, self.scale, self.columns)]
+        width = forward_width(self.w.dtype, nested)
+        return [self.gaps.within(width * self.gaps.whole)]
 
     def skip_reverse(self, cotangents: Arrays, defects: Arrays) -> Arrays:
-        sizes, (defect,) = column_sizes(cotangents[1]), defects
-        return [needless(defect, sizes, self.gaps, self.scale, self.columns)]
+        (w_bar, v_bar), (defect,) = cotangents, defects
+        sizes, slope = column_sizes(v_bar), matrix_sizes(w_bar)
+        return [needless(self.gaps, defect, sizes, slope)]
 
 
 # %% [markdown]
@@ -410,7 +431,7 @@ values = np.array([[[5.0, 2, 2, 2]]])
 w = values * np.eye(4, dtype=complex)
 one_block = Columns(*[np.full((1, 1, 4), x) for x in (1, True, 0)])
 
-dw, dv = EighRule(one_block, values, w, v).forward(da)
+dw, dv = EighRule(one_block, 5.0, values, w, v).forward(da)
 assert np.allclose(
     dv @ w @ dagger(v) + v @ dw @ dagger(v) + v @ w @ dagger(dv), da
 )

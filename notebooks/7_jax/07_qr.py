@@ -36,6 +36,7 @@ from tenet.dense.jax_rules import (
     anti_hermitian,
     column_sizes,
     forward_width,
+    matrix_sizes,
     solution_of,
 )
 from tenet.dense.jax_stacks import dagger, times
@@ -176,11 +177,13 @@ class QrRule(QrSteps):
 
     def skip_reverse(self, cotangents: Arrays, defects: Arrays) -> Arrays:
         (q_bar, r_bar), pivots = cotangents, self.pivots
-        slope = column_sizes(r_bar).max(2, keepdims=True)
+        slope = matrix_sizes(r_bar)
         sizes = column_sizes(q_bar) + slope * pivots.rows
         noise = 256 * np.finfo(sizes.dtype).eps * (sizes + sizes.mT)
         free = (abs(defects[0]) <= noise).all(1, keepdims=True)
-        near = pivots.within(forward_width(sizes.dtype, True))
+        scale = jnp.where(slope > 0, sizes.max(2, keepdims=True) / slope, 0)
+        width = forward_width(sizes.dtype, nested=True)
+        near = pivots.sizes <= width * jnp.maximum(scale, pivots.scale)
         skips = [pivots.dependent | (near & free)]
         if self.tall:
             alone = read_alone(self.q, q_bar, pivots.rows, slope)

@@ -26,11 +26,15 @@ from tenet.dense.jax_stacks import (
 from tenet.dense.packing import Array, Packing
 
 
-def are_close(w: Array, f: Array, slope: Array, share: float) -> Array:
-    """The pairs between which the slope changes by less than this share."""
-    w, f, slope = lax.stop_gradient((w, f, slope))
-    gaps, top = w - w.mT, abs(w).argmax(2, keepdims=True)
-    span, height = (jnp.take_along_axis(abs(x), top, 2) for x in (w, f))
+def are_close(
+    w: Array, f: Array, slope: Array, top: Arrays, share: float
+) -> Array:
+    """The pairs between which the slope changes by less than this share.
+
+    `top` has the magnitude of the largest value, and that of f there.
+    """
+    w, f, slope, (span, height) = lax.stop_gradient((w, f, slope, top))
+    gaps = w - w.mT
     # An f such as exp(w) - 1 has the rounding of its largest value.
     size = abs(f) + abs(f.mT) + height * (abs(gaps) <= share * span)
     explained = (
@@ -47,21 +51,21 @@ def quotient(change: Array, gaps: Array, close: Array, limit: Array) -> Array:
     return jnp.where(close, limit, change / jnp.where(close, 1, gaps))
 
 
-def first_differences(w: Array, f: Array, slope: Array) -> Array:
+def first_differences(w: Array, f: Array, slope: Array, top: Arrays) -> Array:
     """``f[w_i, w_j]``, from rows of the values, of f and of f'."""
-    close = are_close(w, f, slope, 2 * np.finfo(w.dtype).eps ** (1 / 3))
+    close = are_close(w, f, slope, top, 2 * np.finfo(w.dtype).eps ** (1 / 3))
     return quotient(f - f.mT, w - w.mT, close, (slope + slope.mT) / 2)
 
 
-def second_order(
-    w: Array, f: Array, slope: Array, bend: Array, a: Array, *directions: Array
-) -> Array:
+def second_order(*stacks: Array) -> Array:
     """The derivatives of the quadratic term; `bend` is the row of f''."""
+    w, f, slope, bend, span, height, a, *directions = stacks
     if len(directions) != 2:
         return jnp.zeros_like(a)
-    share = 2 * np.finfo(w.dtype).eps ** 0.25
-    close = are_close(w, f, slope, share) & are_close(w, slope, bend, share)
-    first, gaps = first_differences(w, f, slope), w.mT - w
+    share, top = 2 * np.finfo(w.dtype).eps ** 0.25, (span, height)
+    close = are_close(w, f, slope, top, share)
+    close &= are_close(w, slope, bend, (span, height / span), share)
+    first, gaps = first_differences(w, f, slope, top), w.mT - w
     twice = quotient(slope.mT - first, gaps, close, (2 * bend.mT + bend) / 6)
     apart, near = 0, 0
     for x, y in directions, directions[::-1]:
@@ -144,14 +148,16 @@ def funm(
     change, *terms = allowing(2)(flat - frozen, *expansion_anywhere(f, w))
     dtype = jnp.result_type(flat, terms[0])
     stacks, results = stacks_of(packing), []
+    top = [abs(lax.stop_gradient(x)[abs(w).argmax()]) for x in (w, terms[0])]
     for stack in stacks:
         basis = to_stack(v.astype(dtype), packing, stack)
         e = dagger(basis) @ to_stack(change, packing, stack) @ basis
         rows = [to_rows(x, packing, stack) for x in (w, *terms)]
+        hints = [*rows, *(jnp.full((len(e), 1, 1), x) for x in top)]
         series = (
             as_matrices(rows[1], dtype)
-            + linear_term(first_differences(*rows[:3]), e)
-            + matrix_function(second_order, e, rows)
+            + linear_term(first_differences(rows[0], rows[1], rows[2], top), e)
+            + matrix_function(second_order, e, hints)
         )
         results.append(basis @ series @ dagger(basis))
     return from_stacks(results, packing, stacks)

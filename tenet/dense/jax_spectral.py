@@ -83,11 +83,13 @@ def differentiable(
     def rule_at(columns: Columns, largest: Array, *point: Array) -> Rule:
         if rtol is not None:
             columns = columns._replace(kept=point[0] > rtol * largest)
-        return rule(columns, *point)
+        return rule(columns, largest, *point)
 
     def derivative(primals: Arrays, tangents: Arrays) -> Any:
         (flat,), found, changes = primals, factorized(*primals), []
-        largest = functools.reduce(jnp.maximum, [x[0].max() for x in found])
+        largest = functools.reduce(
+            jnp.maximum, [abs(x[0]).max() for x in found]
+        )
         for point, stack in zip(found, stacks_of(packing)):
             columns = columns_of(stack, packing, ranks)
             # The rules use the values only to solve equations in the matrices.

@@ -10,13 +10,14 @@ from jax import lax
 from tenet.dense.jax_rules import (
     Arrays,
     Columns,
+    Gaps,
     Rule,
     anti_hermitian,
     by_division,
     column_sizes,
     forward_width,
+    matrix_sizes,
     needless,
-    within,
 )
 from tenet.dense.jax_stacks import dagger, times
 from tenet.dense.packing import Array
@@ -58,15 +59,15 @@ class SvdSteps(Rule):
     """Projecting and moving, for ``a = u @ s @ vh`` with s's `values`."""
 
     def __init__(
-        self, columns: Columns, values: Array, *stacks: Array
+        self, columns: Columns, whole: Array, values: Array, *stacks: Array
     ) -> None:
         self.columns, (self.u, self.s, vh, self.a) = columns, stacks
-        self.v = dagger(vh)
-        self.scale = floor_scale(columns.largest(values))
-        self.values = floored(values, columns)
-        self.gaps = self.values - self.values.mT
-        self.sums = self.values + self.values.mT
-        self.null = values <= NULL * np.finfo(values.dtype).eps * self.scale
+        self.v, own = dagger(vh), floor_scale(columns.largest(values))
+        self.null = values <= NULL * np.finfo(values.dtype).eps * own
+        self.values = values = floored(values, columns)
+        scales = own, jnp.maximum(own, whole)
+        self.gaps = Gaps(values - values.mT, columns, *scales)
+        self.sums = Gaps(values + values.mT, columns, *scales)
         # Side 0 is U, and side 1 is V.
         room = columns.excess > 0, columns.excess < 0
         self.sides = [side for side in (0, 1) if room[side].any()]
@@ -115,32 +116,37 @@ class SvdEquations(SvdSteps):
         return [p - anti_hermitian(p), anti_hermitian(p), *tilts]
 
     def solve(self, targets: Arrays, skips: Arrays) -> Arrays:
-        divisors = [self.gaps, self.sums] + [self.values] * len(self.sides)
+        divisors = [self.gaps.sizes, self.sums.sizes]
+        divisors += [self.values] * len(self.sides)
         return by_division(self.equations, targets, divisors, skips)
 
 
 class SvdRule(SvdEquations):
     """The derivative of an SVD whose factors may be used in any way."""
 
-    def skip_forward(self, nested: bool) -> Arrays:
-        width = forward_width(self.scale.dtype, nested)
-        narrow = width / 8 if self.scale.dtype == float else width
+    def skip_within(self, width: float, scale: Array) -> Arrays:
+        """The skips of forward mode, for groups of this relative width."""
+        narrow = width / 8 if self.values.dtype == float else width
         return [
-            within(width, self.gaps, self.scale, self.columns),
-            within(narrow, self.sums, self.scale, self.columns),
+            self.gaps.within(width * scale),
+            self.sums.within(narrow * scale),
             *self.rigid,
         ]
+
+    def skip_forward(self, nested: bool) -> Arrays:
+        width = forward_width(self.s.dtype, nested)
+        return self.skip_within(width, self.gaps.whole)
 
     def skip_reverse(self, cotangents: Arrays, defects: Arrays) -> Arrays:
         u_bar, s_bar, vh_bar = cotangents
         vectors = (self.u, u_bar), (self.v, dagger(vh_bar))
         sizes = column_sizes(jnp.concatenate([u_bar, vh_bar.mT], 1))
+        slope = matrix_sizes(s_bar)
         skips = [
-            needless(defect, sizes, divisors, self.scale, self.columns)
-            for defect, divisors in zip(defects, (self.gaps, self.sums))
+            needless(gaps, defect, sizes, slope)
+            for gaps, defect in zip((self.gaps, self.sums), defects)
         ]
         for side, rigid in zip(self.sides, self.rigid):
-            slope = self.columns.largest(column_sizes(s_bar))
             alone = read_alone(*vectors[side], self.values, slope)
             skips.append(rigid | (self.null & alone))
         return skips
@@ -159,7 +165,8 @@ class PolarRule(SvdRule):
         ]
 
     def skip_forward(self, nested: bool) -> Arrays:
-        return self.skip_also(super().skip_forward(False))
+        width = forward_width(self.s.dtype, nested=False)
+        return self.skip_also(self.skip_within(width, self.sums.own))
 
     def skip_reverse(self, cotangents: Arrays, defects: Arrays) -> Arrays:
         return self.skip_also(super().skip_reverse(cotangents, defects))
@@ -169,9 +176,8 @@ class PinvRule(SvdEquations):
     """The derivative of an SVD that is used only to invert its kept part."""
 
     def skip_forward(self, nested: bool) -> Arrays:
-        same_side = jnp.equal(self.columns.kept, self.columns.kept.mT)
-        skip = same_side | ~self.columns.together
-        return [skip | (self.gaps == 0), skip, *self.rigid]
+        skip = self.columns.same_side | ~self.columns.together
+        return [skip | (self.gaps.sizes == 0), skip, *self.rigid]
 
     def skip_reverse(self, cotangents: Arrays, defects: Arrays) -> Arrays:
         return self.skip_forward(False)

@@ -475,3 +475,21 @@ def test_funm_where_there_is_no_derivative():
 
     assert np.allclose(jax.jit(on_arrays(coupled))(a), a / 2)
     assert np.isnan(gradient(coupled, a, b)).any()
+
+
+def test_an_exponential_of_a_tiny_tensor():
+    def f(t):
+        w, v = linalg.eigh(t)
+        return v @ linalg.expm(w) @ dagger(v)
+
+    a, b = with_values([3e-14, 2e-14, 1e-14], hermitian=True), random((3, 3))
+    assert_near(gradient(f, a, b + b.T), b + b.T, 1e-12)
+
+
+def test_a_fidelity_at_its_maximum():
+    def fidelity(a):
+        return on_arrays(lambda t: linalg.eigh(t)[1])(a)[0, 0] ** 2
+
+    a, e = np.diag([1.0, 2, 4]), np.ones((3, 3))
+    for found in second_derivatives(fidelity, a, e):
+        assert_near((found * e).sum(), -2 * (1 + 1 / 9), 1e-12)

@@ -92,10 +92,6 @@ def rank_keeping(rng, a, dtype):
     return gaussian(rng, (m, m), dtype) @ a + a @ gaussian(rng, (n, n), dtype)
 
 
-def any_blocks(shapes, dtype, hermitian=False):
-    return st.tuples(*[spectra.matrices(x, dtype, hermitian) for x in shapes])
-
-
 def any_factors(shapes, dtype, **options):
     return st.tuples(*[spectra.factors(x, dtype, **options) for x in shapes])
 
@@ -113,7 +109,7 @@ def through_eigh(t):
 @each_dtype
 @given(data=st.data(), rng=SEEDS)
 def test_eigh_and_funm(dtype, data, rng):
-    blocks = data.draw(any_blocks(SQUARE, dtype, hermitian=True))
+    blocks = data.draw(spectra.blocks(SQUARE, dtype, hermitian=True))
     directions = any_directions(rng, SQUARE, dtype, hermitian=True)
     truths = [
         [d] + [scipy.linalg.expm_frechet(a, d)[1]] * 3
@@ -134,12 +130,11 @@ def through_svd(t):
     u, s, vh = linalg.svd(t)
     x, y, z = linalg.svd(t, fix_phases=True)
     damped, root = linalg.expm(-s @ s), linalg.sqrtm(s)
-    one = tenet.identity(s.codomain, t.dtype)
     return [
         u @ s @ vh,
         (u @ root) @ (root @ vh),
         x @ y @ z,
-        dagger(vh) @ (damped - one) @ vh,
+        dagger(vh) @ linalg.funm(s, lambda x: jnp.expm1(-x * x)) @ vh,
         u @ s @ damped @ vh,
     ]
 
@@ -147,7 +142,7 @@ def through_svd(t):
 @each_dtype
 @given(data=st.data(), rng=SEEDS)
 def test_svd(dtype, data, rng):
-    blocks = data.draw(any_blocks(OBLONG, dtype))
+    blocks = data.draw(spectra.blocks(OBLONG, dtype))
     directions = any_directions(rng, OBLONG, dtype)
     truths = [[d, d, *smooth_truths(a, d)] for a, d in zip(blocks, directions)]
     check(through_svd, dtype, blocks, directions, truths, rng)
@@ -214,6 +209,21 @@ def test_truncation_at_a_gap(dtype, data, rng):
     check(truncated, dtype, blocks, directions, truths, rng)
 
 
+def through_square_svd(t):
+    u, s, vh = linalg.svd(t)
+    damped = linalg.expm(-s @ s)
+    return [dagger(vh) @ damped @ vh, u @ damped @ dagger(u) @ t]
+
+
+@each_dtype
+@given(data=st.data(), rng=SEEDS)
+def test_svd_with_functions_that_do_not_vanish_at_zero(dtype, data, rng):
+    blocks = data.draw(spectra.blocks(SQUARE, dtype))
+    directions = any_directions(rng, SQUARE, dtype)
+    truths = [smooth_truths(a, d)[1:] for a, d in zip(blocks, directions)]
+    check(through_square_svd, dtype, blocks, directions, truths, rng)
+
+
 def through_qr(t):
     q, r = linalg.qr(t)
     ell, p = linalg.lq(t, positive=True)
@@ -228,7 +238,7 @@ def through_qr(t):
 @each_dtype
 @given(data=st.data(), rng=SEEDS)
 def test_qr_along_directions_that_keep_the_rank(dtype, data, rng):
-    blocks = data.draw(any_blocks(OBLONG, dtype))
+    blocks = data.draw(spectra.blocks(OBLONG, dtype))
     directions = [rank_keeping(rng, a, dtype) for a in blocks]
     truths = [[d, *smooth_truths(a, d)] for a, d in zip(blocks, directions)]
     check(through_qr, dtype, blocks, directions, truths, rng)
@@ -238,7 +248,7 @@ def test_qr_along_directions_that_keep_the_rank(dtype, data, rng):
 @given(data=st.data(), rng=SEEDS)
 def test_qr_along_any_direction(dtype, data, rng):
     """Zeros are free to grow, unless a tall block has them out of turn."""
-    blocks = list(data.draw(any_blocks(OBLONG, dtype)))
+    blocks = list(data.draw(spectra.blocks(OBLONG, dtype)))
     for i, (m, n) in enumerate(OBLONG):
         if m != n:
             u, v = (spectra.isometry(rng, x, min(m, n), dtype) for x in (m, n))
