@@ -100,7 +100,7 @@ def branch(kinds: Indices, counts: Sequence[int]) -> tuple[Indices, Indices]:
     Kind k has ``counts[k]`` options, numbered on from the previous kind's.
     """
     sizes = np.array(counts, np.intp)
-    limits.check_limit(sizes[kinds].sum(), "MAX_TREES", "fusion trees")
+    limits.check_limit(int(sizes[kinds].sum()), "MAX_TREES", "fusion trees")
     row, option = ragged(sizes[kinds])
     return row, option + (sizes.cumsum() - sizes)[kinds][row]
 

@@ -354,20 +354,24 @@ def forward_width(dtype: DTypeLike, nested: bool) -> float:
 
 
 # %% tags=["export"]
-def needless(gaps: Gaps, defect: Array, sizes: Array, slope: Array) -> Array:
-    """The pairs that reverse mode skips.
+def needless(
+    gaps: Gaps, defect: Array, sizes: Array, slope: Array, widest: float
+) -> Array:
+    """The pairs that reverse mode skips, up to the `widest` relative gap.
 
     `sizes` measures each vector's cotangent, and `slope` the middle factor's.
     """
     eps, columns = np.finfo(sizes.dtype).eps, gaps.columns
     defect = jnp.where(columns.same_side & columns.together, abs(defect), 0)
     rounding, largest = eps * (sizes + sizes.mT), columns.largest(sizes)
-    scale = jnp.maximum(gaps.whole, jnp.where(slope > 0, largest / slope, 0))
+    # The slope of a sector that is only a tail says little about the rest.
+    reach = largest / slope * (gaps.own / gaps.whole)
+    scale = jnp.fmax(gaps.whole, jnp.where(slope > 0, reach, 0))
     tests = [
         (64 * eps * scale, defect <= 1024 * rounding),
         (4 * eps * gaps.own, defect > eps**0.5 * largest),
         (eps**0.5 * scale, defect <= 8 * rounding),
-        (eps**0.25 * scale, column_sizes(defect) <= 2 * eps**0.8 * largest),
+        (widest * scale, column_sizes(defect) <= eps**0.8 * largest),
     ]
     skip = gaps.within(0)
     for limit, passed in tests:
@@ -416,7 +420,8 @@ class EighRule(Rule):
     def skip_reverse(self, cotangents: Arrays, defects: Arrays) -> Arrays:
         (w_bar, v_bar), (defect,) = cotangents, defects
         sizes, slope = column_sizes(v_bar), matrix_sizes(w_bar)
-        return [needless(self.gaps, defect, sizes, slope)]
+        widest = forward_width(self.w.dtype, nested=True)
+        return [needless(self.gaps, defect, sizes, slope, widest)]
 
 
 # %% [markdown]

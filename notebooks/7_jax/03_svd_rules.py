@@ -184,10 +184,10 @@ class SvdEquations(SvdSteps):
 
 
 # %% [markdown]
-# What remains is to say which turns to skip. Skipping $Y$ is a little less
-# innocent than skipping $X$: it is exact for $USV^\dagger$ and for every other
-# smooth function of $A$, but $UV^\dagger$ does notice. In double precision we
-# can afford to make its groups narrower.
+# What remains is to say which turns to skip. Skipping $Y$ is less innocent
+# than skipping $X$. It is exact for $USV^\dagger$, but $UV^\dagger$ does
+# notice, and $Ve^{S^2}V^\dagger$ is off by about the size of the values. So
+# its groups are as narrow as the precision allows.
 
 
 # %% tags=["export"]
@@ -212,9 +212,11 @@ class SvdRule(SvdEquations):
         vectors = (self.u, u_bar), (self.v, dagger(vh_bar))
         sizes = column_sizes(jnp.concatenate([u_bar, vh_bar.mT], 1))
         slope = matrix_sizes(s_bar)
+        wide = forward_width(sizes.dtype, nested=True)
+        narrow = wide if sizes.dtype == float else wide**2
         skips = [
-            needless(gaps, defect, sizes, slope)
-            for gaps, defect in zip((self.gaps, self.sums), defects)
+            needless(self.gaps, defects[0], sizes, slope, wide),
+            needless(self.sums, defects[1], sizes, slope, narrow),
         ]
         for side, rigid in zip(self.sides, self.rigid):
             alone = read_alone(*vectors[side], self.values, slope)

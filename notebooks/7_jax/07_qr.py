@@ -23,6 +23,9 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -77,22 +80,30 @@ def solve_without(skip: Array, r: Array, b: Array) -> Array:
 
 
 # %% tags=["export"]
-def tilt_inverse(skip: Array, r: Array) -> Array:
-    """A matrix m such that ``z = b m`` solves ``z r = b``, if any z does."""
-    tolerance = NULL * np.finfo(r.dtype).eps
-    eye = jnp.broadcast_to(jnp.eye(r.shape[1], dtype=r.dtype), r.shape)
-    lengths = column_sizes(r.mT)
+def tilt_solver(skip: Array, r: Array) -> Callable[[Array], Array]:
+    """A function from b to a z with ``z r = b``, if there is such a z."""
+    tolerance, lengths = NULL * np.finfo(r.dtype).eps, column_sizes(r.mT)
     unit = jnp.where(skip.mT, 0, r * (1 / lengths.mT))
     small = abs(jnp.diagonal(unit, 0, 1, 2))[:, None] <= tolerance
     late = small.cumsum(2) > 0
-    early = solve_without(late, unit, eye)
 
-    def with_least_squares() -> Array:
-        rest = jnp.linalg.pinv(jnp.where(late.mT, unit, 0), rtol=tolerance)
-        return early + times(eye - times(early, unit), rest)
+    def late_rows() -> tuple[Array, Array]:
+        u, s, vh = jnp.linalg.svd(jnp.where(late.mT, unit, 0))
+        return dagger(vh) * jnp.where(s > tolerance, 1 / s, 0)[
+            :, None
+        ], dagger(u)
 
-    found = lax.cond(anywhere(late.any()), with_least_squares, lambda: early)
-    return jnp.where(skip, 0, found * (1 / lengths))
+    # Multiplied out, these two would lose the digits of their small values.
+    first, second = lax.cond(
+        anywhere(late.any()), late_rows, lambda: (0 * unit, 0 * unit)
+    )
+
+    def solve(b: Array) -> Array:
+        z = solve_without(late, unit, b)
+        z += times(times(b - times(z, unit), first), second)
+        return jnp.where(skip, 0, z * (1 / lengths))
+
+    return solve
 
 
 # %% [markdown]
@@ -145,7 +156,7 @@ class QrSteps(Rule):
 
     def solve(self, targets: Arrays, skips: Arrays) -> Arrays:
         frozen = self.pivots.floored
-        inverses = [tilt_inverse(skip, frozen) for skip in skips[1:]]
+        solvers = [tilt_solver(skip, frozen) for skip in skips[1:]]
 
         def equations(turns: Arrays) -> Arrays:
             lower = below(times(as_turn(turns[0]), self.r))
@@ -154,7 +165,7 @@ class QrSteps(Rule):
 
         def solved(sides: Arrays) -> Arrays:
             lower = below(solve_without(skips[0], frozen, sides[0]))
-            return [lower, *map(times, sides[1:], inverses)]
+            return [lower, *map(operator.call, solvers, sides[1:])]
 
         return solution_of(equations, solved, targets)
 

@@ -142,9 +142,11 @@ class SvdRule(SvdEquations):
         vectors = (self.u, u_bar), (self.v, dagger(vh_bar))
         sizes = column_sizes(jnp.concatenate([u_bar, vh_bar.mT], 1))
         slope = matrix_sizes(s_bar)
+        wide = forward_width(sizes.dtype, nested=True)
+        narrow = wide if sizes.dtype == float else wide**2
         skips = [
-            needless(gaps, defect, sizes, slope)
-            for gaps, defect in zip((self.gaps, self.sums), defects)
+            needless(self.gaps, defects[0], sizes, slope, wide),
+            needless(self.sums, defects[1], sizes, slope, narrow),
         ]
         for side, rigid in zip(self.sides, self.rigid):
             alone = read_alone(*vectors[side], self.values, slope)

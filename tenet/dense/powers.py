@@ -96,9 +96,8 @@ def by_schur(a: Matrix, exponent: float | None) -> Matrix:
         result = result + np.log(size) * np.eye(len(a))
     else:
         result = result * np.power(size, exponent)
-    return result.astype(
-        a.dtype.char.upper() if result.dtype == complex else a.dtype
-    )
+    dtype = a.dtype.char.upper() if result.dtype == complex else a.dtype
+    return np.asarray(result, dtype)
 
 
 def power(flat: Matrix, packing: Packing, exponent: float | None) -> Matrix:
