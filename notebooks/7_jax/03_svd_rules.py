@@ -30,9 +30,8 @@
 #
 # Yet in a product such as $USV^\dagger$ the tilt is multiplied by its value
 # again. All we need is that the value is not *exactly* zero. So while
-# differentiating, we raise such values to a floor at the level of rounding,
-# where LAPACK might have put them anyway. The floors differ from each other,
-# so that every pair keeps a gap.
+# differentiating, we raise zeros to a floor. It is so low that even its square
+# root is below rounding, and a cutoff still takes it for a zero.
 
 # %% tags=["export", "hide-input"] module="tenet.dense.jax_svd_rules"
 """The derivatives of the SVD, the polar factors and the pseudo-inverse."""
@@ -63,28 +62,24 @@ from tenet.dense.packing import Array
 NULL = 32  # a value up to this many roundings of the largest may be a zero
 
 
-def floor_scale(largest: Array) -> Array:
-    """A size whose rounding is not zero, even for a block of zeros."""
-    info = np.finfo(largest.dtype)
-    size = jnp.where(largest > 0, largest, info.tiny**0.6)
-    return jnp.maximum(size, 4 * info.tiny / info.eps)
+def scale_of(values: Array, columns: Columns, whole: Array) -> Array:
+    """The largest value of each block; a block of zeros borrows a scale."""
+    own = columns.largest(values)
+    whole = jnp.where(whole > 0, whole, np.finfo(values.dtype).tiny ** 0.3)
+    return jnp.where(own > 0, own, whole)
 
 
-def floored(values: Array, columns: Columns) -> Array:
-    """Singular values, with distinct tiny ones in place of zeros."""
-    rounding = np.finfo(values.dtype).eps * floor_scale(
-        columns.largest(values)
-    )
-    count = values.shape[2]
-    shares = np.linspace(0.5, 0.25, count, dtype=values.dtype)
-    return jnp.maximum(values, shares * rounding * (columns.block > 0))
+def floored(values: Array, columns: Columns, whole: Array) -> Array:
+    """Singular values, with tiny ones in place of zeros."""
+    info = np.finfo(values.dtype)
+    floor = (info.eps / 4) ** 2 * scale_of(values, columns, whole)
+    floor = jnp.maximum(floor, info.tiny / info.eps**0.5)
+    return jnp.maximum(values, floor * (columns.block > 0))
 
 
 def outside(u: Array, z: Array) -> Array:
     """The part of `z` that is orthogonal to the columns of `u`."""
-    for _ in range(2):  # as in Gram-Schmidt: the result may be all rounding
-        z = z - times(u, times(dagger(u), z))
-    return z
+    return z - times(u, times(dagger(u), z))
 
 
 # %% [markdown]
@@ -106,7 +101,9 @@ def read_alone(u: Array, u_bar: Array, values: Array, slope: Array) -> Array:
 # ## The rule
 #
 # The unknowns are $X$, $Y$, and a tilt for each side that has room for one.
-# Discarded vectors need not tilt, as nobody sees them.
+# Discarded vectors need not tilt, as nobody sees them. A tilt is projected out
+# of the span before and after the division, as in Gram-Schmidt, since what the
+# first projection leaves may be all rounding.
 
 
 # %% tags=["export"]
@@ -117,9 +114,9 @@ class SvdSteps(Rule):
         self, columns: Columns, whole: Array, values: Array, *stacks: Array
     ) -> None:
         self.columns, (self.u, self.s, vh, self.a) = columns, stacks
-        self.v, own = dagger(vh), floor_scale(columns.largest(values))
+        self.v, own = dagger(vh), scale_of(values, columns, whole)
         self.null = values <= NULL * np.finfo(values.dtype).eps * own
-        self.values = values = floored(values, columns)
+        self.values = values = floored(values, columns, whole)
         scales = own, jnp.maximum(own, whole)
         self.gaps = Gaps(values - values.mT, columns, *scales)
         self.sums = Gaps(values + values.mT, columns, *scales)
@@ -133,7 +130,7 @@ class SvdSteps(Rule):
         x, y = anti_hermitian(turns[0]), anti_hermitian(turns[1])
         moves = [times(self.u, x + y), times(self.v, x - y)]
         for side, z in zip(self.sides, turns[2:]):
-            moves[side] += z
+            moves[side] += outside((self.u, self.v)[side], z)
         return moves[0], moves[1], times(x + y, self.s) - times(self.s, x - y)
 
     def project(self, da: Array) -> tuple[Array, Arrays]:
@@ -194,18 +191,10 @@ class SvdEquations(SvdSteps):
 class SvdRule(SvdEquations):
     """The derivative of an SVD whose factors may be used in any way."""
 
-    def skip_within(self, width: float, scale: Array) -> Arrays:
-        """The skips of forward mode, for groups of this relative width."""
-        narrow = width / 8 if self.values.dtype == float else width
-        return [
-            self.gaps.within(width * scale),
-            self.sums.within(narrow * scale),
-            *self.rigid,
-        ]
-
     def skip_forward(self, nested: bool) -> Arrays:
-        width = forward_width(self.s.dtype, nested)
-        return self.skip_within(width, self.gaps.whole)
+        wide = forward_width(self.s.dtype, nested) * self.gaps.whole
+        narrow = wide / 8 if wide.dtype == float else wide
+        return [self.gaps.within(wide), self.sums.within(narrow), *self.rigid]
 
     def skip_reverse(self, cotangents: Arrays, defects: Arrays) -> Arrays:
         u_bar, s_bar, vh_bar = cotangents
@@ -247,7 +236,10 @@ def gradient_error(diagonal: Array) -> float:
     return float(np.linalg.norm(found - b) / np.linalg.norm(b))
 
 
-plain, raised = gradient_error(values), gradient_error(floored(values, tall))
+plain, raised = (
+    gradient_error(values),
+    gradient_error(floored(values, tall, 0)),
+)
 print(f"error with zeros {plain:.2f}, and with floors {raised:.0e}")
 assert plain > 0.3 and raised < 1e-14
 
@@ -260,9 +252,9 @@ assert plain > 0.3 and raised < 1e-14
 # $$SY + YS = K,$$
 #
 # a *Sylvester equation*. It divides by no gap, and so it holds at every order
-# however close the values lie. Only a zero value gives trouble, for then $W$
-# jumps when the rank grows. We leave those directions out. Along all that keep
-# the rank, the derivative is exact.
+# however close the values lie, and forward mode has no groups to guess. Only a
+# zero value gives trouble, for then $W$ jumps when the rank grows. We leave
+# those directions out. Along all that keep the rank, the derivative is exact.
 
 
 # %% tags=["export"]
@@ -279,8 +271,7 @@ class PolarRule(SvdRule):
         ]
 
     def skip_forward(self, nested: bool) -> Arrays:
-        width = forward_width(self.s.dtype, nested=False)
-        return self.skip_also(self.skip_within(width, self.sums.own))
+        return self.skip_also([self.sums.within(0)] * 2 + self.rigid)
 
     def skip_reverse(self, cotangents: Arrays, defects: Arrays) -> Arrays:
         return self.skip_also(super().skip_reverse(cotangents, defects))

@@ -43,7 +43,7 @@ from tenet.dense.jax_rules import (
     solution_of,
 )
 from tenet.dense.jax_stacks import dagger, times
-from tenet.dense.jax_svd_rules import NULL, floor_scale, outside, read_alone
+from tenet.dense.jax_svd_rules import NULL, outside, read_alone
 from tenet.dense.packing import Array
 
 
@@ -70,9 +70,10 @@ def solve_without(skip: Array, r: Array, b: Array) -> Array:
 # %% [markdown]
 # ## The tilt
 #
-# As for the SVD, a pivot at the level of rounding gets a floor. If the rest of
-# its row is as small, that is all it takes: $Z$ is huge in that column, and is
-# multiplied by a tiny row. So we judge each row against its own length.
+# Much as for the SVD, a pivot below rounding is raised to that level. If the
+# rest of its row is as small, that is all it takes: $Z$ is huge in that
+# column, and is multiplied by a tiny row. So we judge each row against its own
+# length.
 #
 # A tiny pivot in a row of ordinary length is different. Dividing by it would
 # give huge terms that must cancel. From the first such row on, we solve for
@@ -114,6 +115,13 @@ def tilt_solver(skip: Array, r: Array) -> Callable[[Array], Array]:
 
 
 # %% tags=["export"]
+def floor_scale(size: Array) -> Array:
+    """A size whose rounding is not zero, even for a block of zeros."""
+    info = np.finfo(size.dtype)
+    size = jnp.where(size > 0, size, info.tiny**0.6)
+    return jnp.maximum(size, 4 * info.tiny / info.eps)
+
+
 class Pivots:
     """The diagonal of a frozen R, and what is rounding beside it."""
 
@@ -171,7 +179,8 @@ class QrSteps(Rule):
 
     def move(self, p: Array, turns: Arrays) -> Arrays:
         turn = as_turn(turns[0])
-        return [sum(turns[1:], times(self.q, turn)), p - times(turn, self.r)]
+        tilts = [outside(self.q, z) for z in turns[1:]]
+        return [sum(tilts, times(self.q, turn)), p - times(turn, self.r)]
 
 
 # %% [markdown]

@@ -40,6 +40,7 @@ from tenet.dense.jax_drivers import anywhere
 from tenet.dense.jax_each import each
 from tenet.dense.jax_factorize import factorize_p
 from tenet.dense.jax_primitives import matrix_function
+from tenet.dense.jax_rules import anti_hermitian
 from tenet.dense.jax_stacks import (
     arrange,
     dagger,
@@ -227,7 +228,34 @@ def split_schur(a: Array, noise: Array) -> tuple[Array, Array, Array]:
 # %% [markdown]
 # The root of zero has no derivative, so we drop the part of a direction that
 # joins one null vector to another. That part is zero in any direction that
-# keeps the rank. A second derivative there is NaN.
+# keeps the rank. In effect, we take $f$ to be zero all around the origin.
+#
+# At second order, a path through a regular value $w$ may begin and end at a
+# zero. It has the weight $w^{p-2}$, which the doubled matrix cannot find, so
+# we add those terms ourselves. A third derivative at a zero is NaN.
+
+
+# %% tags=["export"]
+def with_zeros(t: Array, directions: list[Array], exponent: float) -> Array:
+    """`triangular_derivative`, where some rows and columns may be zero."""
+    null = t.diagonal() == 0
+    both = null & null[:, None]
+    rest = [jnp.where(both, 0, e) for e in directions]
+    found = jnp.where(both, 0, triangular_derivative(t, rest, exponent))
+    if len(directions) > 2:
+        return jnp.where(null.any(), np.nan, found)
+    if len(directions) == 2:
+        weights = triangular_power(t + jnp.diag(null), exponent - 2)
+        weights = jnp.where(both | ~null.any(), 0, weights)
+        for x, y in directions, directions[::-1]:
+            found += (both * x) @ y @ weights + weights @ x @ (both * y)
+            found += both * (x @ weights @ y)
+    return found
+
+
+# %% [markdown]
+# Now one matrix goes to its triangle and back. A negative eigenvalue within
+# the noise changes sign, and a true one makes the result of a real matrix NaN.
 
 
 # %% tags=["export"]
@@ -236,8 +264,8 @@ def by_triangle(
 ) -> Array:
     """One derivative of the power of any one matrix."""
     unit, size = normalised(a + 0j)
-    negative, positive = noise[0] / size
-    if (exponent or 0) > 0:
+    (negative, positive), has_zeros = noise[0] / size, (exponent or 0) > 0
+    if has_zeros:
         basis, t, inverse = split_schur(unit, positive)
     else:
         t, basis = schur(unit)
@@ -245,18 +273,16 @@ def by_triangle(
     w = t.diagonal()
     tiny = on_the_cut(w) & (abs(w) <= negative)
     failed = (on_the_cut(w) & ~tiny).any() & (a.dtype.kind != "c")
-    if (exponent or 0) <= 0 or len(directions) > 1:
-        failed |= ((w == 0) | tiny).any()
-    t = jnp.where(failed, jnp.eye(len(a)), t - 2 * jnp.diag(w * tiny))
-    both_null = (w == 0) & (w == 0)[:, None]
-    turned = [jnp.where(both_null, 0, inverse @ e @ basis) for e in directions]
-    found = triangular_derivative(
-        t.astype(unit.dtype), [e * (1 / size) for e in turned], exponent
-    )
+    failed |= ((w == 0) | tiny).any() & (not has_zeros)
+    eye = jnp.eye(len(a), dtype=t.dtype)
+    t = jnp.where(failed, eye, t - 2 * jnp.diag(w * tiny))
+    turned = [inverse @ e @ basis * (1 / size) for e in directions]
+    derivative: Any = with_zeros if has_zeros else triangular_derivative
+    found = derivative(t, turned, exponent)
     if exponent is not None:
         found *= size**exponent
     elif not directions:
-        found += jnp.log(size) * jnp.eye(len(a), dtype=size.dtype)
+        found += jnp.log(size) * eye
     return jnp.where(failed, np.nan, basis @ found @ inverse)
 
 
@@ -345,6 +371,8 @@ def power(flat: Array, packing: Packing, exponent: float | None) -> Array:
         if (exponent or 0) > 0:
             full = ((frozen != 0) & ~eye).any((1, 2), keepdims=True)
             levels = [whole + 0 * own, own * full]
+            mere_noise = full & (own <= rounding * whole / 2)
+            a -= jnp.where(mere_noise, anti_hermitian(frozen), 0)
         sizes = np.array([packing.shapes[i][:1] for i in stack.members])
         padding = eye & (np.arange(len(eye)) >= sizes)[:, None]
         a += jnp.where(padding, jnp.where(own > 0, own, 1), 0)

@@ -14,8 +14,13 @@ from jax import lax
 
 from tenet.dense.jax_factorize import factorize_p
 from tenet.dense.jax_primitives import matrix_function, with_rule
-from tenet.dense.jax_rules import Arrays
-from tenet.dense.jax_spectral import as_matrices, stacks_of, to_rows
+from tenet.dense.jax_rules import Arrays, column_sizes
+from tenet.dense.jax_spectral import (
+    as_matrices,
+    columns_of,
+    stacks_of,
+    to_rows,
+)
 from tenet.dense.jax_stacks import (
     dagger,
     from_stacks,
@@ -57,15 +62,28 @@ def first_differences(w: Array, f: Array, slope: Array, top: Arrays) -> Array:
     return quotient(f - f.mT, w - w.mT, close, (slope + slope.mT) / 2)
 
 
+def rows_agree(first: Array, share: float) -> Array:
+    """The pairs of rows that differ by this share of their size at most."""
+
+    def widen(spread: Array, column: Array) -> tuple[Array, None]:
+        return jnp.maximum(
+            spread, abs(column[:, None] - column[..., None])
+        ), None
+
+    start = jnp.zeros_like(first.real)
+    spread, _ = lax.scan(widen, start, jnp.moveaxis(first, 2, 0))
+    sizes = column_sizes(first)
+    return spread <= share * (sizes + sizes.mT)
+
+
 def second_order(*stacks: Array) -> Array:
     """The derivatives of the quadratic term; `bend` is the row of f''."""
-    w, f, slope, bend, span, height, a, *directions = stacks
+    w, slope, bend, first, span, height, a, *directions = stacks
     if len(directions) != 2:
         return jnp.zeros_like(a)
-    share, top = 2 * np.finfo(w.dtype).eps ** 0.25, (span, height)
-    close = are_close(w, f, slope, top, share)
-    close &= are_close(w, slope, bend, (span, height / span), share)
-    first, gaps = first_differences(w, f, slope, top), w.mT - w
+    share, gaps = np.finfo(w.dtype).eps ** 0.25, w.mT - w
+    close = rows_agree(first, share)
+    close &= are_close(w, slope, bend, (span, height / span), 2 * share)
     twice = quotient(slope.mT - first, gaps, close, (2 * bend.mT + bend) / 6)
     apart, near = 0, 0
     for x, y in directions, directions[::-1]:
@@ -148,15 +166,23 @@ def funm(
     change, *terms = allowing(2)(flat - frozen, *expansion_anywhere(f, w))
     dtype = jnp.result_type(flat, terms[0])
     stacks, results = stacks_of(packing), []
+    sizes = tuple(n for n, _ in packing.shapes)
     top = [abs(lax.stop_gradient(x)[abs(w).argmax()]) for x in (w, terms[0])]
     for stack in stacks:
         basis = to_stack(v.astype(dtype), packing, stack)
         e = dagger(basis) @ to_stack(change, packing, stack) @ basis
-        rows = [to_rows(x, packing, stack) for x in (w, *terms)]
-        hints = [*rows, *(jnp.full((len(e), 1, 1), x) for x in top)]
+        row, value, slope, bend = (
+            to_rows(x, packing, stack) for x in (w, *terms)
+        )
+        together = columns_of(stack, packing, sizes).together
+        first = jnp.where(
+            together, first_differences(row, value, slope, top), 0
+        )
+        hints = [row, slope, bend, first]
+        hints += [jnp.full((len(e), 1, 1), x) for x in top]
         series = (
-            as_matrices(rows[1], dtype)
-            + linear_term(first_differences(rows[0], rows[1], rows[2], top), e)
+            as_matrices(value, dtype)
+            + linear_term(first, e)
             + matrix_function(second_order, e, hints)
         )
         results.append(basis @ series @ dagger(basis))

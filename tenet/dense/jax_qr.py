@@ -22,7 +22,7 @@ from tenet.dense.jax_rules import (
     solution_of,
 )
 from tenet.dense.jax_stacks import dagger, times
-from tenet.dense.jax_svd_rules import NULL, floor_scale, outside, read_alone
+from tenet.dense.jax_svd_rules import NULL, outside, read_alone
 from tenet.dense.packing import Array
 
 
@@ -69,6 +69,13 @@ def tilt_solver(skip: Array, r: Array) -> Callable[[Array], Array]:
         return jnp.where(skip, 0, z * (1 / lengths))
 
     return solve
+
+
+def floor_scale(size: Array) -> Array:
+    """A size whose rounding is not zero, even for a block of zeros."""
+    info = np.finfo(size.dtype)
+    size = jnp.where(size > 0, size, info.tiny**0.6)
+    return jnp.maximum(size, 4 * info.tiny / info.eps)
 
 
 class Pivots:
@@ -122,7 +129,8 @@ class QrSteps(Rule):
 
     def move(self, p: Array, turns: Arrays) -> Arrays:
         turn = as_turn(turns[0])
-        return [sum(turns[1:], times(self.q, turn)), p - times(turn, self.r)]
+        tilts = [outside(self.q, z) for z in turns[1:]]
+        return [sum(tilts, times(self.q, turn)), p - times(turn, self.r)]
 
 
 class QrRule(QrSteps):

@@ -176,7 +176,7 @@ def needless(
         (eps**0.5 * scale, defect <= 8 * rounding),
         (widest * scale, column_sizes(defect) <= eps**0.8 * largest),
     ]
-    skip = gaps.within(0)
+    skip = gaps.within(eps**1.5 * gaps.own)
     for limit, passed in tests:
         skip |= passed & gaps.within(limit)
     return skip | skip.mT

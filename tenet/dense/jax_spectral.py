@@ -87,20 +87,21 @@ def differentiable(
 
     def derivative(primals: Arrays, tangents: Arrays) -> Any:
         (flat,), found, changes = primals, factorized(*primals), []
-        largest = functools.reduce(
-            jnp.maximum, [abs(x[0]).max() for x in found]
-        )
+        sizes = [abs(lax.stop_gradient(x[0])).max() for x in found]
+        largest = functools.reduce(jnp.maximum, sizes)
         for point, stack in zip(found, stacks_of(packing)):
             columns = columns_of(stack, packing, ranks)
             # The rules use the values only to solve equations in the matrices.
             values = point[0] = lax.stop_gradient(point[0])
             if rule is SvdRule:
-                raised = as_matrices(floored(values, columns), flat.dtype)
+                raised = as_matrices(
+                    floored(values, columns, largest), flat.dtype
+                )
                 point[2] = point[2] - lax.stop_gradient(point[2]) + raised
             a = [to_stack(flat, packing, stack)] if name == "svd" else []
             moved = in_both_modes(
                 functools.partial(rule_at, columns),
-                [lax.stop_gradient(largest), *point, *a],
+                [largest, *point, *a],
                 to_stack(tangents[0], packing, stack),
                 like=point[1:],
             )

@@ -191,7 +191,7 @@ def test_second_derivative_of_polar(a):
     def by_newton(a):
         return loss(a, newton_polar(a))
 
-    truth = next(second_derivatives(by_newton, a, e))
+    truth = second_order(by_newton)[0](a, e)
     tolerance = 300 * np.finfo(a.dtype).eps
     for found in second_derivatives(loss, a, e):
         assert_near(found, truth, tolerance)
@@ -493,3 +493,79 @@ def test_a_fidelity_at_its_maximum():
     a, e = np.diag([1.0, 2, 4]), np.ones((3, 3))
     for found in second_derivatives(fidelity, a, e):
         assert_near((found * e).sum(), -2 * (1 + 1 / 9), 1e-12)
+
+
+@pytest.mark.parametrize("rows", [4, 6])
+def test_differentiating_does_not_lift_a_zero_over_a_cutoff(rows):
+    def loss(t):
+        return tenet.trace(linalg.pinv(linalg.sqrtm(linalg.svd(t)[1])))
+
+    t = matrix_map({0: np.pad([[2.0, 1], [0, 1]], ((0, rows - 2), (0, 2)))})
+    assert np.isclose(jax.jit(jax.value_and_grad(loss))(t)[0], loss(t))
+
+
+@pytest.mark.parametrize(
+    ("small", "dtype"), [(1e-12, float), (1e-5, np.float32)]
+)
+def test_polar_follows_small_values_in_forward_mode(small, dtype):
+    a, d = np.diag([1, 0.5, small, small / 2]).astype(dtype), random((4, 4))
+    truth = in_high_precision(by_mpmath_svd(4, 0), a, d).real
+    assert_near(tangent(lambda t: linalg.polar(t)[0], a, d), truth)
+
+
+@pytest.mark.parametrize("f", [jnp.sign, jnp.abs, lambda w: jnp.tanh(20 * w)])
+def test_the_curvature_of_a_function_with_flat_stretches(f):
+    def loss(x):
+        return on_arrays(lambda t: linalg.funm(t, f))(a + x * (e + e.T))[0, 1]
+
+    a, e = with_values([-3, -1, 1, 4], hermitian=True), random((4, 4))
+    truth = (loss(1e-4) - 2 * loss(0) + loss(-1e-4)) / 1e-8
+    assert_near(jax.jit(jax.hessian(loss))(0.0), truth, 1e-5)
+
+
+def test_funm_of_a_fixed_jax_tensor_inside_jit():
+    h = matrix_map({0: [[1.0, 2], [2, 0]]}).to_backend("jax")
+
+    def partition(beta):
+        return tenet.trace(linalg.funm(h, lambda w: jnp.exp(-beta * w)))
+
+    slope = -tenet.trace(h @ linalg.expm(h, alpha=-0.5))
+    assert np.isclose(jax.jit(jax.grad(partition))(0.5), slope)
+
+
+def along_a_product(f, shape, rank):
+    """A function of x y, which keeps its rank, and the change of x y."""
+    x, dx = random((2, shape[0], rank), seed=4)
+    y, dy = random((2, rank, shape[1]), seed=5)
+    if shape[0] == shape[1]:
+        y = x.T + 0.1 * y
+
+    def loss(e):
+        return (
+            random(shape) * on_arrays(f)((x + e * dx) @ (y + e * dy))
+        ).sum()
+
+    return loss, 2 * np.vdot(random(shape), dx @ dy)
+
+
+@pytest.mark.parametrize("f", [qr_product, usvh])
+def test_second_derivatives_of_factors_at_a_constant_rank(f):
+    loss, truth = along_a_product(f, (8, 5), 2)
+    for found in (
+        *second_derivatives(loss, 0.0, 1.0),
+        twice_forward(loss, 0.0, 1.0),
+    ):
+        assert_near(found, truth)
+
+
+@pytest.mark.parametrize("exponent", [0.5, 1.3])
+def test_second_derivatives_of_roots_at_a_constant_rank(exponent):
+    loss, _ = along_a_product(
+        lambda t: linalg.matrix_power(t, exponent), (5, 5), 2
+    )
+    truth = (loss(1e-4) - 2 * loss(0) + loss(-1e-4)) / 1e-8
+    for found in (
+        second_order(loss)[0](0.0, 1.0),
+        twice_forward(loss, 0.0, 1.0),
+    ):
+        assert_near(found, truth, 1e-5)

@@ -60,12 +60,11 @@ def traced_funm(
 
 
 def diagonal_of(t: SymmetricTensor) -> Array | None:
-    """The values of a concrete map, real if possible; None unless diagonal."""
+    """The values of a NumPy map, real if possible; None unless diagonal."""
     values = t._diagonal
     if values is None:
-        data = np.asarray(t.data)
-        values = data[t.structure.packing.diagonal]
-        if np.count_nonzero(values) < np.count_nonzero(data):
+        values = t.data[t.structure.packing.diagonal]
+        if np.count_nonzero(values) < np.count_nonzero(t.data):
             return None
     limit = ROUNDING[values.dtype.char.lower()] * vector_norm(values)
     is_real = vector_norm(values.imag.copy()) <= limit
@@ -105,11 +104,9 @@ def funm(
         return wrap(square, data)
     if backend.is_traced(data):
         return wrap(square, traced_funm(backend, square, data, f))
-    values = diagonal_of(t if axes is None else wrap(square, data))
-    if values is None:
-        _, _, hermitian = lower_hermitian(
-            wrap(square, data), None, True, "funm"
-        )
+    host = (t if axes is None else wrap(square, data)).to_backend("numpy")
+    if (values := diagonal_of(host)) is None:
+        _, _, hermitian = lower_hermitian(host, None, True, "funm")
         w, vectors = eigh(wrap(square, hermitian), check=False)
         values = diagonal_of(w)
     found = apply(f, backend.beside(values, data))
