@@ -77,6 +77,7 @@ def raw_expm(a: Array) -> Array:
 
 
 # %% tags=["export"]
+@jax.jit
 def expm_derivative(a: Array, *directions: Array) -> Array:
     """The exponential, differentiated once along each of the directions."""
     if not directions:

@@ -328,6 +328,7 @@ def power_derivative(exponent: float | None) -> Any:
         (found,) = each(lambda *x: [jax.vmap(one)(*x)], *stacks)
         return found if stacks[1].dtype.kind == "c" else found.real
 
+    @jax.jit  # so that equal calls are traced once
     def evaluate(noise: Array, a: Array, *directions: Array) -> Array:
         if len(directions) > 1:
             return general(noise, a, *directions)

@@ -57,6 +57,7 @@ def raw_expm(a: Array) -> Array:
     return e + c * eye
 
 
+@jax.jit
 def expm_derivative(a: Array, *directions: Array) -> Array:
     """The exponential, differentiated once along each of the directions."""
     if not directions:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.linalg
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tenet
@@ -22,7 +22,9 @@ from tests.examples import DTYPES
 from tests.spectra import OBLONG, SEEDS, SQUARE, as_map, gaussian, product
 
 tenet.enable_jax()
-each_dtype = pytest.mark.parametrize("dtype", DTYPES)
+# Compiling takes most of a quick run, which therefore has half of the types.
+QUICK = settings().derandomize
+each_dtype = pytest.mark.parametrize("dtype", DTYPES[1:3] if QUICK else DTYPES)
 
 
 def tolerance(dtype):
