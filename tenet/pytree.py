@@ -11,6 +11,7 @@ from jax import export
 
 import tenet
 from tenet.dense.packing import Array
+from tenet.ops.construct import Labelled, LabelledBlocks
 from tenet.structure.layout import Structure
 from tenet.tensor import SymmetricTensor, wrap
 
@@ -34,6 +35,12 @@ def unflatten(structure: Structure, leaves: Any) -> SymmetricTensor:
 def register() -> None:
     """Tell JAX how to take a tensor apart, and how to export its legs."""
     jax.tree_util.register_pytree_node(SymmetricTensor, flatten, unflatten)
+    for kind in Labelled, LabelledBlocks:
+        jax.tree_util.register_pytree_node(
+            kind,
+            lambda x: (list(x.values()), (type(x), x.structure, tuple(x))),
+            lambda static, parts: static[0](static[1], zip(static[2], parts)),
+        )
     export.register_pytree_node_serialization(
         SymmetricTensor,
         serialized_name="tenet.SymmetricTensor",

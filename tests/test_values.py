@@ -103,6 +103,15 @@ def test_blocks_are_found_by_the_labels_that_make_them():
     assert tenet.from_blocks(t.legs, pickle.loads(pickle.dumps(blocks))) == t
 
 
+def test_matrices_and_blocks_pass_through_jax():
+    t = SymmetricTensor.random([Leg(V, OUT), Leg(V, IN)], 0)
+    matrices, blocks = jax.jit(
+        lambda *parts: jax.tree.map(jnp.negative, parts)
+    )(tenet.to_matrices(t), tenet.to_blocks(t))
+    assert matrices[1] == blocks[1, 1] == -t.data[-1]
+    assert tenet.from_matrices(t.legs, matrices) == -t
+
+
 def test_a_refused_null_space_is_not_called_empty():
     with pytest.raises(
         ValueError, match=r"shapes guarantee no.*rank-deficient"

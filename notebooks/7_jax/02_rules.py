@@ -135,12 +135,14 @@ assert errors(spectra["1 down to 1e-16"], 1e-8)[1] > 0.1
 
 # %% [markdown]
 # No width is right. A narrow one divides rounding by tiny gaps, and a wide one
-# spoils the product by hand. The defect serves both. Only the last cell is
-# beyond any rule: single vectors of a degenerate pair have no derivative. To
-# apply a function to the values there, use `linalg.funm`.
+# spoils the product by hand. The defect serves both. Only the last entry,
+# exact pairs rebuilt by hand, is beyond any rule: single vectors of a
+# degenerate pair have no derivative. To apply a function to the values there,
+# use `linalg.funm`.
 #
-# Forward mode has no defect to look at, so it takes the wide groups. The
-# square root of the machine epsilon $\varepsilon$ keeps half of the digits.
+# Forward mode has no defect to look at, so it skips every pair whose gap is
+# below a fixed width. With $\varepsilon$ the machine epsilon, a width of
+# $\sqrt\varepsilon$ keeps half of the digits.
 #
 # ## The library's version
 #
@@ -278,10 +280,11 @@ def column_sizes(a: Array) -> Array:
 # The rules act on [stacks](01_stacks.py), so a sheet may hold several blocks.
 # Values of different blocks never mix. A gap is measured against the largest
 # value of the `whole` tensor, as it would be in the dense matrix: a sector may
-# well be nothing but a tail. Rounding is that of each block's `own` scale.
+# well hold only tiny values. Rounding is that of each block's `own` scale.
 #
-# One pair must always turn: a kept value and a discarded one. Their rotation
-# changes the kept subspace, which is physical. Only if they differ by mere
+# A truncation keeps some values and discards the rest, and the *cut* lies
+# between them. A pair across the cut must always turn. Its rotation changes
+# the kept subspace, which is physical. Only if its values differ by mere
 # rounding is there no derivative left to protect.
 
 
@@ -315,7 +318,7 @@ class Columns(NamedTuple):
 class Gaps(NamedTuple):
     """What each pair's turn divides by, and the scales to judge that by."""
 
-    sizes: Array
+    divisors: Array
     columns: Columns
     own: Array
     whole: Array
@@ -324,7 +327,7 @@ class Gaps(NamedTuple):
         """Pairs this close on one side of the cut, or with nothing to turn."""
         rounding = 4 * np.finfo(self.own.dtype).eps * self.own
         limit = jnp.where(self.columns.same_side, limit, rounding)
-        return ~self.columns.together | (abs(self.sizes) <= limit)
+        return ~self.columns.together | (abs(self.divisors) <= limit)
 
 
 def forward_width(dtype: DTypeLike, nested: bool) -> float:
@@ -339,15 +342,18 @@ def forward_width(dtype: DTypeLike, nested: bool) -> float:
 # rounding in the cotangents than one product does. How much we forgive should
 # depend on the harm of being wrong.
 #
-# - If the gap is only rounding, turning would be ruinous. We count generously
-#   what may be rounding in the defect. A really large defect asks for a
-#   derivative that does not exist, and we give zero for it and not $10^{16}$.
-# - Up to forward mode's width we count strictly.
-# - Up to $\varepsilon^{1/4}$, only a second derivative would suffer. We skip
-#   if *all* the defects of one vector are tiny, for then the objective surely
-#   does not read that vector alone.
-# - A wider gap always turns. A defect may vanish at one point only, such as a
-#   minimum, and a second derivative then needs it.
+# 1. If the gap is only rounding, turning would be ruinous, so we count
+#    generously what may be rounding in the defect.
+# 2. Over such a gap, a really large defect asks for a derivative that does not
+#    exist. We give zero for it, and not $10^{16}$.
+# 3. Up to forward mode's width we count strictly.
+# 4. Up to $\varepsilon^{1/4}$, only a second derivative would suffer. We skip
+#    if *all* the defects of one vector are tiny, for then the objective surely
+#    does not read that vector alone.
+#
+# A gap far below rounding is always skipped. A wide one always turns, since a
+# defect may vanish at one point only, such as a minimum, and a second
+# derivative then needs it.
 #
 # The objective may bring a scale of its own, as $e^W$ does however small $W$
 # is. The ratio of $\bar V$ to $\bar W$ reveals it.
@@ -364,7 +370,7 @@ def needless(
     eps, columns = np.finfo(sizes.dtype).eps, gaps.columns
     defect = jnp.where(columns.same_side & columns.together, abs(defect), 0)
     rounding, largest = eps * (sizes + sizes.mT), columns.largest(sizes)
-    # The slope of a sector that is only a tail says little about the rest.
+    # The slope of a sector that has only tiny values says little about the rest.
     reach = largest / slope * (gaps.own / gaps.whole)
     scale = jnp.fmax(gaps.whole, jnp.where(slope > 0, reach, 0))
     tests = [
@@ -405,7 +411,7 @@ class EighRule(Rule):
         return by_division(
             lambda turns: [self.commutator(*turns)],
             targets,
-            [self.gaps.sizes],
+            [self.gaps.divisors],
             skips,
         )
 

@@ -149,9 +149,9 @@ class SvdSteps(Rule):
 
 
 # %% [markdown]
-# Without those tilts, $USV^\dagger$ falls behind $A$ as $A$ moves. The
-# difference, `rest`, is zero at this point, so only a second derivative feels
-# it, through the `equations`.
+# Since discarded vectors do not tilt, $USV^\dagger$ falls behind $A$ as $A$
+# moves. The difference, `rest`, is zero at this point, so only a second
+# derivative feels it, through the `equations`.
 
 
 # %% tags=["export"]
@@ -175,7 +175,7 @@ class SvdEquations(SvdSteps):
         return [p - anti_hermitian(p), anti_hermitian(p), *tilts]
 
     def solve(self, targets: Arrays, skips: Arrays) -> Arrays:
-        divisors = [self.gaps.sizes, self.sums.sizes]
+        divisors = [self.gaps.divisors, self.sums.divisors]
         divisors += [self.values] * len(self.sides)
         return by_division(self.equations, targets, divisors, skips)
 
@@ -183,8 +183,10 @@ class SvdEquations(SvdSteps):
 # %% [markdown]
 # What remains is to say which turns to skip. Skipping $Y$ is less innocent
 # than skipping $X$. It is exact for $USV^\dagger$, but $UV^\dagger$ does
-# notice, and $Ve^{S^2}V^\dagger$ is off by about the size of the values. So
-# its groups are as narrow as the precision allows.
+# notice, and $Ve^{S^2}V^\dagger$ is off by about the size of the values. So we
+# lower its limit wherever the digits allow. Double precision can afford an
+# eighth of the width in forward mode. Single precision cannot, and must also
+# stop early in reverse mode to keep three digits.
 
 
 # %% tags=["export"]
@@ -193,7 +195,7 @@ class SvdRule(SvdEquations):
 
     def skip_forward(self, nested: bool) -> Arrays:
         wide = forward_width(self.s.dtype, nested) * self.gaps.whole
-        narrow = wide / 8 if wide.dtype == float else wide
+        narrow = wide / 8 if wide.dtype == np.float64 else wide
         return [self.gaps.within(wide), self.sums.within(narrow), *self.rigid]
 
     def skip_reverse(self, cotangents: Arrays, defects: Arrays) -> Arrays:
@@ -202,7 +204,7 @@ class SvdRule(SvdEquations):
         sizes = column_sizes(jnp.concatenate([u_bar, vh_bar.mT], 1))
         slope = matrix_sizes(s_bar)
         wide = forward_width(sizes.dtype, nested=True)
-        narrow = wide if sizes.dtype == float else wide**2
+        narrow = wide if sizes.dtype == np.float64 else wide**2
         skips = [
             needless(self.gaps, defects[0], sizes, slope, wide),
             needless(self.sums, defects[1], sizes, slope, narrow),
@@ -246,15 +248,16 @@ assert plain > 0.3 and raised < 1e-14
 # %% [markdown]
 # ## Products that have no basis
 #
-# In the polar factors $W = UV^\dagger$ and $P = VSV^\dagger$ the bond is
+# In the polar factors $UV^\dagger$ and $VSV^\dagger$ the bond is
 # summed over, so we know beforehand that $X$ is never needed. What is left is
 #
 # $$SY + YS = K,$$
 #
 # a *Sylvester equation*. It divides by no gap, and so it holds at every order
-# however close the values lie, and forward mode has no groups to guess. Only a
-# zero value gives trouble, for then $W$ jumps when the rank grows. We leave
-# those directions out. Along all that keep the rank, the derivative is exact.
+# however close the values lie, and forward mode needs no width. Only a zero
+# value gives trouble, for then $UV^\dagger$ jumps when the rank grows. We
+# leave those directions out. Along all that keep the rank, the derivative is
+# exact.
 
 
 # %% tags=["export"]
@@ -288,7 +291,7 @@ class PinvRule(SvdEquations):
 
     def skip_forward(self, nested: bool) -> Arrays:
         skip = self.columns.same_side | ~self.columns.together
-        return [skip | (self.gaps.sizes == 0), skip, *self.rigid]
+        return [skip | (self.gaps.divisors == 0), skip, *self.rigid]
 
     def skip_reverse(self, cotangents: Arrays, defects: Arrays) -> Arrays:
         return self.skip_forward(False)
@@ -296,8 +299,8 @@ class PinvRule(SvdEquations):
 
 # %% [markdown]
 # An orthogonal matrix is the worst case for the textbook, as all its singular
-# values are equal. For the polar rule it is the easiest: $dW$ is the part of
-# $dA$ that keeps the matrix orthogonal.
+# values are equal. For the polar rule it is the easiest: the tangent of
+# $UV^\dagger$ is the part of $dA$ that keeps the matrix orthogonal.
 
 # %%
 orthogonal, da = np.linalg.qr(b)[0], rng.normal(size=b.shape)

@@ -7,12 +7,13 @@
 #
 # ## Failing without exceptions
 #
-# A compiled program cannot raise an exception, so failure needs other
-# handling here. LAPACK may never return from an infinite entry: we give it
-# zeros instead, and make the results NaN ourselves. When the fast driver gives
-# up, JAX returns NaN without a word: we notice, and run the slow one. Under
-# `vmap` a condition that differs across the batch would make JAX run both
-# drivers every time, so we ask whether *any* member failed.
+# A compiled program cannot raise an exception, so failure needs other handling
+# here. LAPACK may never return from an infinite entry: we give it zeros
+# instead, and make the results NaN ourselves. When the fast driver gives up,
+# JAX returns NaN without a word. We test on one fixed vector that the result
+# is orthonormal, and otherwise run the slow driver. Under `vmap` a condition
+# that differs across the batch would make JAX run both drivers every time, so
+# we ask whether *any* member failed.
 
 # %% tags=["export", "hide-input"] module="tenet.dense.jax_drivers"
 """The SVD and eigh of a JAX buffer, in operations of JAX alone."""
@@ -88,8 +89,9 @@ def retried(fast: Driver, slow: Driver, a: Array) -> Any:
 # %% [markdown]
 # On a CPU the slow driver is QR iteration. JAX offers that for the SVD only.
 # But a Hermitian matrix that is shifted until it has no negative eigenvalues
-# has its SVD as an eigensystem. The errors are relative to the shifted matrix,
-# so the shift must be no larger than needed.
+# has its SVD as an eigensystem. The errors are relative to the shifted matrix.
+# So we shift by the largest singular value and no more, which at most doubles
+# them.
 #
 # An accelerator or an exported program may lack that driver. A failure is an
 # accident of one matrix's rounding, so the *portable* way is to reflect the
@@ -423,8 +425,9 @@ def basis_free_svd(
 
 def eigh(flat: Array, packing: Packing, ranks: Ranks | None) -> list[Array]:
     """See `Backend.eigh`."""
-    every = ranks and tuple(n for n, _ in packing.shapes)
-    return factors_of(flat, ("eigh", packing, every), EighRule, ranks)
+    # A job with ranks sorts by magnitude; the rule still needs every value.
+    full = ranks and tuple(n for n, _ in packing.shapes)
+    return factors_of(flat, ("eigh", packing, full), EighRule, ranks)
 
 
 # %%

@@ -1,10 +1,11 @@
 # %% [markdown]
 # # The derivative of a QR
 #
-# The usual rule for $A = QR$ multiplies by $R^{-1}$. That fails as soon as one
-# column depends on those before it, which needs no singular matrix: the first
-# two columns of a perfectly conditioned wide one may be parallel. And a tensor
-# that has been padded with zeros is singular outright.
+# The usual rule for $A = QR$ multiplies by $R^{-1}$. That fails as soon as a
+# column with a place on the diagonal of $R$ depends on those before it, which
+# needs no singular matrix: the first two columns of a perfectly conditioned
+# wide one may be parallel. And a tensor that has been padded with zeros is
+# singular outright.
 #
 # The cure is the [one we know](02_rules.py). $Q$ can turn and, if it is tall,
 # [tilt](03_svd_rules.py):
@@ -163,8 +164,8 @@ class QrSteps(Rule):
         return p, [below(p), outside(self.q, da)] if self.tall else [below(p)]
 
     def solve(self, targets: Arrays, skips: Arrays) -> Arrays:
-        frozen = self.pivots.floored
-        solvers = [tilt_solver(skip, frozen) for skip in skips[1:]]
+        floored = self.pivots.floored
+        solvers = [tilt_solver(skip, floored) for skip in skips[1:]]
 
         def equations(turns: Arrays) -> Arrays:
             lower = below(times(as_turn(turns[0]), self.r))
@@ -172,7 +173,7 @@ class QrSteps(Rule):
             return [jnp.where(skips[0], turns[0], lower), *tilts]
 
         def solved(sides: Arrays) -> Arrays:
-            lower = below(solve_without(skips[0], frozen, sides[0]))
+            lower = below(solve_without(skips[0], floored, sides[0]))
             return [lower, *map(operator.call, solvers, sides[1:])]
 
         return solution_of(equations, solved, targets)
@@ -247,10 +248,16 @@ for name, a in ("parallel", parallel), ("padded", padded):
 # by $Z$, they must tilt back by $-QZ^\dagger N$. No $R$ comes with them to
 # cancel a floor, so here the rows of zeros are always skipped.
 #
-# $N$ also turns within itself, as the reflectors make it. No function of the
-# null *space* depends on that turn. We include it, so that the entries of $N$
-# have their true derivatives too, except where LAPACK skips a reflector and
-# the turn is singular.
+# $N$ also turns within itself. Split $Q$ into its top square $Q_1$ and the
+# rest $Q_2$. The product of the reflectors then gives
+#
+# $$N = \begin{pmatrix}-C\\1\end{pmatrix} + QC,\qquad
+# C = (Q_1^\dagger - 1)^{-1}Q_2^\dagger,$$
+#
+# and the turn is $N^\dagger dN$. No function of the null *space* depends on
+# it. We include it so that the entries of $N$ have their true derivatives too.
+# The determinant of $Q_1 - 1$ is at least 1 in size, unless LAPACK skips a
+# reflector. Then it is zero, $N$ jumps, and we leave the turn out.
 
 
 # %% tags=["export"]
@@ -266,9 +273,9 @@ def complement_jvp(primals: Arrays, tangents: Arrays) -> tuple[Array, Array]:
     top = dagger(q[:, :n]) - eye
     smooth = (jnp.linalg.slogdet(top)[1] > -1)[:, None, None]
     inverse = smooth * jnp.linalg.inv(jnp.where(smooth, top, eye))
-    z = inverse @ dagger(q[:, n:])
-    dz = inverse @ (dagger(dq[:, n:]) - dagger(dq[:, :n]) @ z)
-    turn = anti_hermitian(dagger(null) @ dq @ z - dagger(null[:, :n]) @ dz)
+    c = inverse @ dagger(q[:, n:])
+    dc = inverse @ (dagger(dq[:, n:]) - dagger(dq[:, :n]) @ c)
+    turn = anti_hermitian(dagger(null) @ dq @ c - dagger(null[:, :n]) @ dc)
     return null, null @ turn - q @ (dagger(dq) @ null)
 
 

@@ -16,7 +16,9 @@
 # eigenvalues on its diagonal. Above the diagonal, column $j$ of $R^2 = T$ is a
 # triangular system in the columns before it:
 #
-# $$(R + R_{jj})\,R_{:j} = T_{:j}.$$
+# $$(R_{<j,<j} + R_{jj})\,R_{<j,j} = T_{<j,j},$$
+#
+# where $<j$ stands for the indices before $j$.
 
 # %% tags=["export", "hide-input"] module="tenet.dense.jax_triangles"
 """Powers and logarithms of one triangular JAX matrix, and their derivatives.
@@ -74,10 +76,11 @@ def triangular_root(t: Array) -> Array:
 # %% [markdown]
 # ## Any power from square roots
 #
-# Write the exponent in binary, and $T^{0.101} = T^{1/2}\,T^{1/8}$ is a product
-# of repeated roots. These soon come close to 1. From there the binomial series
-# of $(1 + X)^p$ does all the remaining digits at once. The logarithm is the
-# same series in the limit $p\to0$, doubled once for every root.
+# Write the exponent in binary, and $T^{0.101_2} = T^{1/2}\,T^{1/8}$ is a
+# product of repeated roots. These soon come close to 1. From there the
+# binomial series of $(1 + X)^p$ does all the remaining digits at once. The
+# logarithm is the limit of $((1 + X)^p - 1)/p$ as $p\to0$, doubled once for
+# every root.
 
 # %% tags=["export"]
 TERMS = 32  # of a series in a matrix of norm 1/4
@@ -206,7 +209,7 @@ def factorize(name: str, a: Array) -> list[Array]:
 # NumPy](../2_blocks/06_exponential.py), we put its null vectors first and make
 # their columns exactly zero. A shear of the basis then clears their rows too.
 # If that takes an enormous shear, there is a Jordan block at zero, and no
-# root.
+# principal root.
 
 
 # %% tags=["export"]
@@ -230,9 +233,10 @@ def split_schur(a: Array, noise: Array) -> tuple[Array, Array, Array]:
 # joins one null vector to another. That part is zero in any direction that
 # keeps the rank. In effect, we take $f$ to be zero all around the origin.
 #
-# At second order, a path through a regular value $w$ may begin and end at a
-# zero. It has the weight $w^{p-2}$, which the doubled matrix cannot find, so
-# we add those terms ourselves. A third derivative at a zero is NaN.
+# The second derivative of $w^p$ then has terms that involve two zero
+# eigenvalues and one other, $w$. Their [weight](10_funm.py) is $w^{p-2}$. The
+# doubled matrix misses them, so we add them ourselves. A third derivative at a
+# zero is NaN.
 
 
 # %% tags=["export"]
@@ -264,20 +268,20 @@ def by_triangle(
 ) -> Array:
     """One derivative of the power of any one matrix."""
     unit, size = normalised(a + 0j)
-    (negative, positive), has_zeros = noise[0] / size, (exponent or 0) > 0
-    if has_zeros:
-        basis, t, inverse = split_schur(unit, positive)
+    (below, above), allows_zeros = noise[0] / size, (exponent or 0) > 0
+    if allows_zeros:
+        basis, t, inverse = split_schur(unit, above)
     else:
         t, basis = schur(unit)
         inverse = basis.conj().T
     w = t.diagonal()
-    tiny = on_the_cut(w) & (abs(w) <= negative)
+    tiny = on_the_cut(w) & (abs(w) <= below)
     failed = (on_the_cut(w) & ~tiny).any() & (a.dtype.kind != "c")
-    failed |= ((w == 0) | tiny).any() & (not has_zeros)
+    failed |= ((w == 0) | tiny).any() & (not allows_zeros)
     eye = jnp.eye(len(a), dtype=t.dtype)
     t = jnp.where(failed, eye, t - 2 * jnp.diag(w * tiny))
     turned = [inverse @ e @ basis * (1 / size) for e in directions]
-    derivative: Any = with_zeros if has_zeros else triangular_derivative
+    derivative: Any = with_zeros if allows_zeros else triangular_derivative
     found = derivative(t, turned, exponent)
     if exponent is not None:
         found *= size**exponent
@@ -386,11 +390,11 @@ def power(flat: Array, packing: Packing, exponent: float | None) -> Array:
 packing, weights = Packing([(3, 3)]), jnp.arange(1.0, 10).reshape(3, 3)
 
 
-def root(flat: Array) -> Array:
+def loss(flat: Array) -> Array:
     return jnp.sum(weights.ravel() * power(flat, packing, 0.5))
 
 
-gradient = jax.jit(jax.grad(root))(np.diag([4.0, 4, 9]).ravel())
+gradient = jax.jit(jax.grad(loss))(np.diag([4.0, 4, 9]).ravel())
 sums = np.add.outer([2, 2, 3], [2, 2, 3])  # of the roots
 assert np.allclose(gradient.reshape(3, 3), weights / sums)
 

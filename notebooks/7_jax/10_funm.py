@@ -151,21 +151,21 @@ def second_order(*stacks: Array) -> Array:
     share, gaps = np.finfo(w.dtype).eps ** 0.25, w.mT - w
     close = rows_agree(first, share)
     close &= are_close(w, slope, bend, (span, height / span), 2 * share)
-    twice = quotient(slope.mT - first, gaps, close, (2 * bend.mT + bend) / 6)
+    f_iij = quotient(slope.mT - first, gaps, close, (2 * bend.mT + bend) / 6)
     apart, near = 0, 0
     for x, y in directions, directions[::-1]:
         apart += times(first * x, y) - times(x, first * y)
-        near += times(twice * x, y) + times(x, twice.mT * y)
+        near += times(f_iij * x, y) + times(x, f_iij.mT * y)
     return quotient(apart, gaps, close, near / 2)
 
 
-def allowing(orders: int) -> Any:
+def limit_derivatives(orders: int) -> Any:
     """The identity on some arrays, with only so many derivatives."""
 
     def rule(primals: Arrays, tangents: Arrays) -> Any:
         if not orders:
             raise NotImplementedError("funm has no third derivative")
-        return allowing(orders - 1)(*primals), list(tangents)
+        return limit_derivatives(orders - 1)(*primals), list(tangents)
 
     return with_rule(lambda *arrays: list(arrays), rule)
 
@@ -198,9 +198,10 @@ def expansion(f: Callable[[Array], Array], w: Array) -> list[Array]:
 
 
 # %% [markdown]
-# `f` gets real values. Only a diagonal tensor can have complex ones. As a
-# trace cannot know which it has, we also try `f` on complex values, and choose
-# when the program runs.
+# `f` gets real values, unless the tensor is diagonal with complex entries.
+# While JAX traces we cannot know which, so we also try `f` on complex values,
+# and choose when the program runs. The caller gives us the `hermitian` part of
+# the tensor, or NaN if the tensor is far from that.
 
 
 # %% tags=["export"]
@@ -256,7 +257,9 @@ def funm(
     """See `TracingBackend.funm`."""
     frozen = lax.stop_gradient(flat)
     w, v = eigenbasis(frozen, lax.stop_gradient(hermitian), packing)
-    change, *terms = allowing(2)(flat - frozen, *expansion_anywhere(f, w))
+    change, *terms = limit_derivatives(2)(
+        flat - frozen, *expansion_anywhere(f, w)
+    )
     dtype = jnp.result_type(flat, terms[0])
     stacks, results = stacks_of(packing), []
     sizes = tuple(n for n, _ in packing.shapes)

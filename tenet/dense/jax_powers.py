@@ -97,20 +97,20 @@ def by_triangle(
 ) -> Array:
     """One derivative of the power of any one matrix."""
     unit, size = normalised(a + 0j)
-    (negative, positive), has_zeros = noise[0] / size, (exponent or 0) > 0
-    if has_zeros:
-        basis, t, inverse = split_schur(unit, positive)
+    (below, above), allows_zeros = noise[0] / size, (exponent or 0) > 0
+    if allows_zeros:
+        basis, t, inverse = split_schur(unit, above)
     else:
         t, basis = schur(unit)
         inverse = basis.conj().T
     w = t.diagonal()
-    tiny = on_the_cut(w) & (abs(w) <= negative)
+    tiny = on_the_cut(w) & (abs(w) <= below)
     failed = (on_the_cut(w) & ~tiny).any() & (a.dtype.kind != "c")
-    failed |= ((w == 0) | tiny).any() & (not has_zeros)
+    failed |= ((w == 0) | tiny).any() & (not allows_zeros)
     eye = jnp.eye(len(a), dtype=t.dtype)
     t = jnp.where(failed, eye, t - 2 * jnp.diag(w * tiny))
     turned = [inverse @ e @ basis * (1 / size) for e in directions]
-    derivative: Any = with_zeros if has_zeros else triangular_derivative
+    derivative: Any = with_zeros if allows_zeros else triangular_derivative
     found = derivative(t, turned, exponent)
     if exponent is not None:
         found *= size**exponent

@@ -60,6 +60,7 @@ def with_rule(function: Callable[..., Any], rule: Callable[..., Any]) -> Any:
 
 
 def ruled_jvp(primals: Any, tangents: Any, *, function: Any, rule: Any) -> Any:
+    """Apply the rule."""
     found, changes = rule(
         tuple(primals), tuple(map(ad.instantiate_zeros, tangents))
     )
@@ -67,6 +68,7 @@ def ruled_jvp(primals: Any, tangents: Any, *, function: Any, rule: Any) -> Any:
 
 
 def ruled_batched(args: Any, axes: Any, *, function: Any, rule: Any) -> Any:
+    """Map both the function and its rule."""
     found = ruled_p.bind(
         *batch_first(args, axes),
         function=jax.vmap(function),
@@ -107,6 +109,7 @@ def in_both_modes(
 def modes_transposed(
     cotangents: Any, *args: Any, reverse: Any, **_: Any
 ) -> Any:
+    """Pull the cotangents back by the rule's `reverse`."""
     *point, da = args
     zero = ad.instantiate_zeros(ad.Zero(da.aval))
     cotangents = list(map(ad.instantiate_zeros, cotangents))
@@ -115,6 +118,7 @@ def modes_transposed(
 
 @own_settings()
 def modes_jvp(primals: Any, tangents: Any, **parameters: Any) -> Any:
+    """Differentiate in the tangent alone, or in the point too."""
     if all(type(tangent) is ad.Zero for tangent in tangents[:-1]):
         return [
             modes_p.bind(*primals[:-1], da, **parameters)
@@ -130,6 +134,7 @@ def modes_jvp(primals: Any, tangents: Any, **parameters: Any) -> Any:
 def modes_batched(
     args: Any, axes: Any, *, forward: Any, reverse: Any, like: Any
 ) -> Any:
+    """Map both directions of the rule."""
     found = modes_p.bind(
         *batch_first(args, axes),
         forward=lambda point, da, nested: jax.vmap(
@@ -148,19 +153,22 @@ batching.primitive_batchers[modes_p] = modes_batched
 
 frechet_p = new_primitive(
     "tenet_frechet",
-    lambda *x, evaluate, hints: [evaluate(*x)],
-    lambda *x, evaluate, hints: [x[hints]],
+    lambda *x, evaluate, hint_count: [evaluate(*x)],
+    lambda *x, evaluate, hint_count: [x[hint_count]],
 )
 
 
 def matrix_function(evaluate: Any, a: Array, hints: Arrays = ()) -> Array:
     """f of a stack, given ``evaluate(*hints, a, *directions)``."""
-    return frechet_p.bind(*hints, a, evaluate=evaluate, hints=len(hints))[0]
+    return frechet_p.bind(*hints, a, evaluate=evaluate, hint_count=len(hints))[
+        0
+    ]
 
 
 def frechet_jvp(primals: Any, tangents: Any, **parameters: Any) -> Any:
+    """Add a direction for the matrix, and replace one for each direction."""
     bind = functools.partial(frechet_p.bind, **parameters)
-    (found,), first, terms = bind(*primals), parameters["hints"], []
+    (found,), first, terms = bind(*primals), parameters["hint_count"], []
     for i, tangent in enumerate(tangents):
         if i >= first and type(tangent) is not ad.Zero:
             others = primals if i == first else primals[:i] + primals[i + 1 :]
@@ -169,6 +177,7 @@ def frechet_jvp(primals: Any, tangents: Any, **parameters: Any) -> Any:
 
 
 def frechet_transposed(cotangents: Any, *args: Any, **parameters: Any) -> Any:
+    """Use the transposed cotangent as the missing direction."""
     linear = list(map(ad.is_undefined_primal, args))
     known = [x for x, unknown in zip(args, linear) if not unknown]
     direction = ad.instantiate_zeros(cotangents[0]).mT
@@ -177,6 +186,7 @@ def frechet_transposed(cotangents: Any, *args: Any, **parameters: Any) -> Any:
 
 
 def frechet_batched(args: Any, axes: Any, **parameters: Any) -> Any:
+    """Fold the mapped axis into the stack."""
     bind = functools.partial(frechet_p.bind, **parameters)
     return folded(bind, args, axes), [0]
 

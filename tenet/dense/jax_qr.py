@@ -113,8 +113,8 @@ class QrSteps(Rule):
         return p, [below(p), outside(self.q, da)] if self.tall else [below(p)]
 
     def solve(self, targets: Arrays, skips: Arrays) -> Arrays:
-        frozen = self.pivots.floored
-        solvers = [tilt_solver(skip, frozen) for skip in skips[1:]]
+        floored = self.pivots.floored
+        solvers = [tilt_solver(skip, floored) for skip in skips[1:]]
 
         def equations(turns: Arrays) -> Arrays:
             lower = below(times(as_turn(turns[0]), self.r))
@@ -122,7 +122,7 @@ class QrSteps(Rule):
             return [jnp.where(skips[0], turns[0], lower), *tilts]
 
         def solved(sides: Arrays) -> Arrays:
-            lower = below(solve_without(skips[0], frozen, sides[0]))
+            lower = below(solve_without(skips[0], floored, sides[0]))
             return [lower, *map(operator.call, solvers, sides[1:])]
 
         return solution_of(equations, solved, targets)
@@ -180,9 +180,9 @@ def complement_jvp(primals: Arrays, tangents: Arrays) -> tuple[Array, Array]:
     top = dagger(q[:, :n]) - eye
     smooth = (jnp.linalg.slogdet(top)[1] > -1)[:, None, None]
     inverse = smooth * jnp.linalg.inv(jnp.where(smooth, top, eye))
-    z = inverse @ dagger(q[:, n:])
-    dz = inverse @ (dagger(dq[:, n:]) - dagger(dq[:, :n]) @ z)
-    turn = anti_hermitian(dagger(null) @ dq @ z - dagger(null[:, :n]) @ dz)
+    c = inverse @ dagger(q[:, n:])
+    dc = inverse @ (dagger(dq[:, n:]) - dagger(dq[:, :n]) @ c)
+    turn = anti_hermitian(dagger(null) @ dq @ c - dagger(null[:, :n]) @ dc)
     return null, null @ turn - q @ (dagger(dq) @ null)
 
 

@@ -139,7 +139,7 @@ class Columns(NamedTuple):
 class Gaps(NamedTuple):
     """What each pair's turn divides by, and the scales to judge that by."""
 
-    sizes: Array
+    divisors: Array
     columns: Columns
     own: Array
     whole: Array
@@ -148,7 +148,7 @@ class Gaps(NamedTuple):
         """Pairs this close on one side of the cut, or with nothing to turn."""
         rounding = 4 * np.finfo(self.own.dtype).eps * self.own
         limit = jnp.where(self.columns.same_side, limit, rounding)
-        return ~self.columns.together | (abs(self.sizes) <= limit)
+        return ~self.columns.together | (abs(self.divisors) <= limit)
 
 
 def forward_width(dtype: DTypeLike, nested: bool) -> float:
@@ -167,7 +167,7 @@ def needless(
     eps, columns = np.finfo(sizes.dtype).eps, gaps.columns
     defect = jnp.where(columns.same_side & columns.together, abs(defect), 0)
     rounding, largest = eps * (sizes + sizes.mT), columns.largest(sizes)
-    # The slope of a sector that is only a tail says little about the rest.
+    # The slope of a sector that has only tiny values says little about the rest.
     reach = largest / slope * (gaps.own / gaps.whole)
     scale = jnp.fmax(gaps.whole, jnp.where(slope > 0, reach, 0))
     tests = [
@@ -203,7 +203,7 @@ class EighRule(Rule):
         return by_division(
             lambda turns: [self.commutator(*turns)],
             targets,
-            [self.gaps.sizes],
+            [self.gaps.divisors],
             skips,
         )
 

@@ -153,5 +153,6 @@ def basis_free_svd(
 
 def eigh(flat: Array, packing: Packing, ranks: Ranks | None) -> list[Array]:
     """See `Backend.eigh`."""
-    every = ranks and tuple(n for n, _ in packing.shapes)
-    return factors_of(flat, ("eigh", packing, every), EighRule, ranks)
+    # A job with ranks sorts by magnitude; the rule still needs every value.
+    full = ranks and tuple(n for n, _ in packing.shapes)
+    return factors_of(flat, ("eigh", packing, full), EighRule, ranks)

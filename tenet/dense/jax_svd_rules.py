@@ -112,7 +112,7 @@ class SvdEquations(SvdSteps):
         return [p - anti_hermitian(p), anti_hermitian(p), *tilts]
 
     def solve(self, targets: Arrays, skips: Arrays) -> Arrays:
-        divisors = [self.gaps.sizes, self.sums.sizes]
+        divisors = [self.gaps.divisors, self.sums.divisors]
         divisors += [self.values] * len(self.sides)
         return by_division(self.equations, targets, divisors, skips)
 
@@ -122,7 +122,7 @@ class SvdRule(SvdEquations):
 
     def skip_forward(self, nested: bool) -> Arrays:
         wide = forward_width(self.s.dtype, nested) * self.gaps.whole
-        narrow = wide / 8 if wide.dtype == float else wide
+        narrow = wide / 8 if wide.dtype == np.float64 else wide
         return [self.gaps.within(wide), self.sums.within(narrow), *self.rigid]
 
     def skip_reverse(self, cotangents: Arrays, defects: Arrays) -> Arrays:
@@ -131,7 +131,7 @@ class SvdRule(SvdEquations):
         sizes = column_sizes(jnp.concatenate([u_bar, vh_bar.mT], 1))
         slope = matrix_sizes(s_bar)
         wide = forward_width(sizes.dtype, nested=True)
-        narrow = wide if sizes.dtype == float else wide**2
+        narrow = wide if sizes.dtype == np.float64 else wide**2
         skips = [
             needless(self.gaps, defects[0], sizes, slope, wide),
             needless(self.sums, defects[1], sizes, slope, narrow),
@@ -166,7 +166,7 @@ class PinvRule(SvdEquations):
 
     def skip_forward(self, nested: bool) -> Arrays:
         skip = self.columns.same_side | ~self.columns.together
-        return [skip | (self.gaps.sizes == 0), skip, *self.rigid]
+        return [skip | (self.gaps.divisors == 0), skip, *self.rigid]
 
     def skip_reverse(self, cotangents: Arrays, defects: Arrays) -> Arrays:
         return self.skip_forward(False)

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from tenet.arguments import as_dtype
+from tenet.cache import lazy
 from tenet.dense.backend import backend_of
 from tenet.dense.packing import Array, Matrix
 from tenet.structure.layout import Structure, as_structure, boxes_of
@@ -21,17 +23,24 @@ from tenet.tensor import (
     SymmetricTensor,
     as_array,
     check_tensor,
+    enable_jax,
     wrap,
     wrap_diagonal,
 )
 
 
 class Labelled(dict[Any, Array]):
-    """A dict that also finds an array by the label a user would type."""
+    """A tensor's parts, which can also be found by plain labels."""
 
-    def __init__(self, items: Any, key_of: Callable[[Any], Any]) -> None:
+    def __init__(self, structure: Structure, items: Any) -> None:
         super().__init__(items)
-        self.key_of = key_of
+        self.structure = structure
+        if "jax" in sys.modules:  # which must be told that this is a dict
+            enable_jax()
+
+    def key_of(self, label: Any) -> Any:
+        """The coupled sector that a label stands for."""
+        return self.structure.provider.coerce(label)
 
     def __missing__(self, label: Any) -> Array:
         if label not in self:
@@ -68,7 +77,7 @@ def to_matrices(t: SymmetricTensor) -> dict[Sector, Array]:
     structure = t.structure
     backend_of(t.data)  # refuses a batch
     items = zip(structure.labels.sectors, structure.packing.split(t.data))
-    return Labelled(items, structure.provider.coerce)
+    return Labelled(structure, items)
 
 
 def assemble(
@@ -202,6 +211,19 @@ def block_finder(
     return trees_of
 
 
+class LabelledBlocks(Labelled):
+    """The blocks of a tensor."""
+
+    @lazy
+    def finder(self) -> Callable[[Any], Any]:
+        """`block_finder`, made at the first look-up that needs it."""
+        return block_finder(self.structure, block_positions(self.structure))
+
+    def key_of(self, label: Any) -> Any:
+        """The pair of trees that a label stands for."""
+        return self.finder(label)
+
+
 def to_blocks(
     t: SymmetricTensor,
 ) -> dict[tuple[FusionTree, FusionTree], Array]:
@@ -214,7 +236,7 @@ def to_blocks(
     data, places = t.data, block_positions(t.structure)
     backend_of(data)  # refuses a batch
     items = [(trees, data[where]) for trees, where in places.items()]
-    return Labelled(items, block_finder(t.structure, places))
+    return LabelledBlocks(t.structure, items)
 
 
 def from_blocks(

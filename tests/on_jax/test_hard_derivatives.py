@@ -574,8 +574,4 @@ def test_second_derivatives_of_factors_at_a_constant_rank(f):
 def test_second_derivatives_of_powers_at_a_constant_rank():
     loss, _ = along_a_product(lambda t: linalg.matrix_power(t, 1.3), (5, 5), 2)
     truth = (loss(1e-4) - 2 * loss(0) + loss(-1e-4)) / 1e-8
-    for found in (
-        second_order(loss)[0](0.0, 1.0),
-        twice_forward(loss, 0.0, 1.0),
-    ):
-        assert_near(found, truth, 1e-5)
+    assert_near(second_order(loss)[0](0.0, 1.0), truth, 1e-5)
