@@ -20,6 +20,9 @@ settings.register_profile(
     derandomize=False,
     max_examples=4000,
 )
+settings.register_profile(
+    "long", settings.get_profile("thorough"), max_examples=500
+)
 settings.load_profile("quick")
 
 

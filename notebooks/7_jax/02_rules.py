@@ -370,7 +370,7 @@ def needless(
     eps, columns = np.finfo(sizes.dtype).eps, gaps.columns
     defect = jnp.where(columns.same_side & columns.together, abs(defect), 0)
     rounding, largest = eps * (sizes + sizes.mT), columns.largest(sizes)
-    # The slope of a sector that has only tiny values says little about the rest.
+    # The slope in a sector of tiny values says little about the rest.
     reach = largest / slope * (gaps.own / gaps.whole)
     scale = jnp.fmax(gaps.whole, jnp.where(slope > 0, reach, 0))
     tests = [

@@ -232,12 +232,15 @@ jax.config.update("jax_enable_x64", True)
 parallel = np.array([[[0.1, 0.3, 1, 0], [0.7, 2.1, 0, 1]]])
 padded = np.pad(parallel[..., 2:] + 1, ((0, 0), (0, 3), (0, 1)))
 
-for name, a in ("parallel", parallel), ("padded", padded):
+
+def gradient_error(factorize: Callable, a: Array) -> float:
     b = np.cos(np.arange(a.size)).reshape(a.shape)
-    stock, ours = (
-        np.linalg.norm(jax.grad(lambda a: (b * times(*f(a))).sum())(a) - b)  # noqa: B023
-        for f in (jnp.linalg.qr, thin_qr)
-    )
+    gradient = jax.grad(lambda a: (b * times(*factorize(a))).sum())
+    return np.linalg.norm(jax.jit(gradient)(a) - b)
+
+
+for name, a in ("parallel", parallel), ("padded", padded):
+    stock, ours = (gradient_error(f, a) for f in (jnp.linalg.qr, thin_qr))
     print(f"{name:9} error of JAX's rule {stock:.1f}, and of ours {ours:.0e}")
     assert ours < 1e-14
 
@@ -303,5 +306,6 @@ def qr(a: Array, complete: bool = False) -> tuple[Array, Array]:
 
 # %% tags=["hide-cell"]
 direction = np.cos(np.arange(25.0)).reshape(5, 5) @ padded
-_, change = jax.jvp(lambda a: complement(a).mT @ a, (padded,), (direction,))
+overlap = jax.jit(lambda a: complement(a).mT @ a)
+_, change = jax.jvp(overlap, (padded,), (direction,))
 assert abs(change).max() < 1e-14

@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+from hypothesis import settings
 
 import tenet
 from tenet import IN, OUT, GradedSpace, Leg, SymmetricTensor
@@ -26,6 +27,17 @@ SPECTRA = {
     },
     "decaying": [1, 0.3, 1e-4, 1e-9],
 }
+
+
+QUICK = settings().derandomize
+
+
+def jit(f):
+    """Compiling takes most of a quick run, so there it may cut corners."""
+    options = {"xla_backend_optimization_level": 0}
+    if jax.__version_info__ < (0, 11):
+        options["xla_cpu_use_fusion_emitters"] = False
+    return jax.jit(f, compiler_options=options if QUICK else None)
 
 
 def isometry(rng, rows, cols, dtype):
@@ -80,7 +92,7 @@ def both_modes(f):
     def vector(t):
         return jax.numpy.stack(f(t))
 
-    @jax.jit
+    @jit
     def derivatives(t, d):
         values, pull = jax.vjp(vector, t)
         rows = jax.vmap(pull)(jax.numpy.eye(len(values), dtype=values.dtype))

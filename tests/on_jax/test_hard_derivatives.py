@@ -13,6 +13,7 @@ import tenet
 from tenet import GradedSpace, dagger, linalg
 from tenet.symmetry import U1
 from tests.examples import matrix_map
+from tests.on_jax.differences import jit
 from tests.spectra import gaussian, isometry, product
 
 tenet.enable_jax()
@@ -48,7 +49,7 @@ def first_order(f):
         return jnp.vdot(b, on_arrays(f)(a)).real
 
     along = functools.partial(jax.jvp, on_arrays(f))
-    return jax.jit(jax.grad(loss)), jax.jit(along)
+    return jit(jax.grad(loss)), jit(along)
 
 
 def gradient(f, a, b):
@@ -156,9 +157,9 @@ def second_order(loss):
         return lambda a: jax.jvp(f, (a,), (e,))[1]
 
     return (
-        jax.jit(lambda a, e: along(slope, e)(a)),
-        jax.jit(jax.grad(lambda a, e: (slope(a) * e).sum().real)),
-        jax.jit(lambda a, e: along(along(loss, e), e)(a)),
+        jit(lambda a, e: along(slope, e)(a)),
+        jit(jax.grad(lambda a, e: (slope(a) * e).sum().real)),
+        jit(lambda a, e: along(along(loss, e), e)(a)),
     )
 
 
@@ -277,7 +278,7 @@ def test_functions_near_a_jordan_block(name, gap, dtype):
     a, b = np.array([[2, 1], [0, 2 + gap]], dtype), random((2, 2))
     tolerance = 100 * np.finfo(dtype).eps
     if gap == 0:
-        assert_near(jax.jit(on_arrays(ours))(a), on_arrays(ours)(a), tolerance)
+        assert_near(jit(on_arrays(ours))(a), on_arrays(ours)(a), tolerance)
     assert_near(
         gradient(ours, a, b), in_high_precision(exact, a.T, b), tolerance
     )
@@ -366,8 +367,8 @@ def test_a_zero_sector_that_nobody_reads(factorize):
     def loss(t):
         return sum((b * tenet.to_matrices(x)[0]).sum() for x in factorize(t))
 
-    found = tenet.to_matrices(jax.jit(jax.grad(loss))(t))
-    alone = jax.jit(jax.grad(loss))(matrix_map({0: np.eye(2)}))
+    found = tenet.to_matrices(jit(jax.grad(loss))(t))
+    alone = jit(jax.grad(loss))(matrix_map({0: np.eye(2)}))
     assert not found[1].any() and np.allclose(found[0], alone.to_dense())
 
 
@@ -411,7 +412,7 @@ def test_the_curvature_of_a_squared_norm_at_zero():
 def test_a_hessian_where_the_cotangent_vanishes():
     a, e = with_values([3, 2, 1], hermitian=True), np.ones((3, 3))
     vectors = on_arrays(lambda t: linalg.eigh(t, fix_phases=True)[1])
-    target = jax.jit(vectors)(a)
+    target = jit(vectors)(a)
     change = jax.jvp(vectors, (a,), (e,))[1]
     for found in second_derivatives(
         lambda a: ((vectors(a) - target) ** 2).sum(), a, e
@@ -434,8 +435,8 @@ def test_funm_has_two_derivatives_in_a_parameter_too():
     )
     e, x = random((7, 7), complex), np.array([0, 0.7])
     e = e + herm(e)
-    assert_near(jax.jit(jax.grad(ours))(x), jax.grad(stock)(x), 1e-9)
-    assert_near(jax.jit(jax.hessian(ours))(x), jax.hessian(stock)(x), 1e-7)
+    assert_near(jit(jax.grad(ours))(x), jax.grad(stock)(x), 1e-9)
+    assert_near(jit(jax.hessian(ours))(x), jax.hessian(stock)(x), 1e-7)
     with pytest.raises(NotImplementedError, match="third"):
         jax.eval_shape(jax.jacfwd(jax.hessian(ours)), x)
 
@@ -486,7 +487,7 @@ def test_funm_where_there_is_no_derivative():
     def coupled(t):
         return linalg.funm(t, lambda w: w / w.sum())
 
-    assert np.allclose(jax.jit(on_arrays(coupled))(a), a / 2)
+    assert np.allclose(jit(on_arrays(coupled))(a), a / 2)
     assert np.isnan(gradient(coupled, a, b)).any()
 
 
@@ -514,7 +515,7 @@ def test_differentiating_does_not_lift_a_zero_over_a_cutoff(rows):
         return tenet.trace(linalg.pinv(linalg.sqrtm(linalg.svd(t)[1])))
 
     t = matrix_map({0: np.pad([[2.0, 1], [0, 1]], ((0, rows - 2), (0, 2)))})
-    assert np.isclose(jax.jit(jax.value_and_grad(loss))(t)[0], loss(t))
+    assert np.isclose(jit(jax.value_and_grad(loss))(t)[0], loss(t))
 
 
 @pytest.mark.parametrize(
@@ -533,7 +534,7 @@ def test_the_curvature_of_a_function_with_flat_stretches(f):
 
     a, e = with_values([-3, -1, 1, 4], hermitian=True), random((4, 4))
     truth = (loss(1e-4) - 2 * loss(0) + loss(-1e-4)) / 1e-8
-    assert_near(jax.jit(jax.hessian(loss))(0.0), truth, 1e-5)
+    assert_near(jit(jax.hessian(loss))(0.0), truth, 1e-5)
 
 
 def test_funm_of_a_fixed_jax_tensor_inside_jit():
@@ -543,7 +544,7 @@ def test_funm_of_a_fixed_jax_tensor_inside_jit():
         return tenet.trace(linalg.funm(h, lambda w: jnp.exp(-beta * w)))
 
     slope = -tenet.trace(h @ linalg.expm(h, alpha=-0.5))
-    assert np.isclose(jax.jit(jax.grad(partition))(0.5), slope)
+    assert np.isclose(jit(jax.grad(partition))(0.5), slope)
 
 
 def along_a_product(f, shape, rank):

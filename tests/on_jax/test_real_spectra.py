@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.linalg
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import tenet
@@ -19,11 +19,11 @@ from tenet import GradedSpace, dagger, linalg
 from tenet.symmetry import SU2, SU2Sector
 from tests import spectra
 from tests.examples import DTYPES
+from tests.on_jax.differences import QUICK, jit
 from tests.spectra import OBLONG, SEEDS, SQUARE, as_map, gaussian, product
 
 tenet.enable_jax()
 # Compiling takes most of a quick run, which therefore has half of the types.
-QUICK = settings().derandomize
 each_dtype = pytest.mark.parametrize("dtype", DTYPES[1:3] if QUICK else DTYPES)
 
 
@@ -56,7 +56,7 @@ def compiled(functions):
         (gradients,) = jax.tree.leaves(jax.vmap(pull)(weights))
         return jax.jvp(flat, (t,), (d,))[1], gradients
 
-    return jax.jit(derivatives)
+    return jit(derivatives)
 
 
 def errors(functions, dtype, blocks, directions, truths, rng):
