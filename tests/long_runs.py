@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import tenet
 from tenet import IN, OUT, GradedSpace, Leg, SymmetricTensor, linalg
 from tenet.dense import threads as pool
+from tenet.dense.blas import SharedSetting
 from tenet.symmetry import SU2, U1, SU2Sector
 
 LARGE = GradedSpace.new(U1, dict.fromkeys(range(4), 90))
@@ -138,7 +139,7 @@ def fork():
         large_split()
         # The hardest moment: while BLAS is held to one thread.
         for setting in pool.cores.blas.settings:
-            if isinstance(setting, pool.SharedSetting):
+            if isinstance(setting, SharedSetting):
                 setting.hold("someone")
         with multiprocessing.get_context("fork").Pool(2) as children:
             assert children.map(in_child, range(4)) == [(True, 1)] * 4

@@ -147,8 +147,8 @@ def test_the_blas_of_another_package_is_ignored(monkeypatch):
         library.check_symbols = ["get_threads"]
         library.dynlib = exporting(ctypes.CFUNCTYPE(None)(lambda: None))
     found = SimpleNamespace(lib_controllers=[foreign, ours])
-    monkeypatch.setattr(threads, "ThreadpoolController", lambda: found)
-    monkeypatch.setattr(threads, "symbols_of", lambda _: ours.dynlib)
+    monkeypatch.setattr("tenet.dense.blas.ThreadpoolController", lambda: found)
+    monkeypatch.setattr("tenet.dense.blas.symbols_of", lambda _: ours.dynlib)
     monkeypatch.setattr(threads, "find_blas", threads.find_blas.__wrapped__)
     assert threads.Cores().budget() == 4
 

@@ -19,8 +19,8 @@
 # we ask one of their compiled modules for a function of the library, and see
 # whether it gets that very function.
 
-# %% tags=["export", "hide-input"] module="tenet.dense.threads"
-"""Run independent kernels on several cores."""
+# %% tags=["export", "hide-input"] module="tenet.dense.blas"
+"""Find the BLAS libraries of NumPy and SciPy, and hold them to one thread."""
 
 from __future__ import annotations
 
@@ -261,8 +261,10 @@ class Blas:
 # The first large job also teaches the memory allocator to keep up to 64 MB
 # for reuse. That holds for the whole process.
 
+# %% tags=["export"] module="tenet.dense.threads"
+"""Run independent kernels on several cores."""
 
-# %% tags=["export"]
+
 def keep_heap() -> None:
     """Stop glibc from returning each temporary array to the system.
 

@@ -31,13 +31,9 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import cython_lapack
 
+from tenet.dense.blas import NUMPY_MODULE, symbols_of
 from tenet.dense.packing import Matrix
-from tenet.dense.threads import (
-    NUMPY_MODULE,
-    crowded,
-    symbols_of,
-    without_scipy_threads,
-)
+from tenet.dense.threads import crowded, without_scipy_threads
 
 # %% tags=["export"]
 PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}

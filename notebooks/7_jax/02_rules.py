@@ -51,8 +51,9 @@
 # multiplies entry by entry:
 #
 # $$dL = \langle\bar V, dV\rangle + \langle\bar W, dW\rangle
-# = \langle\bar W, P\rangle + \langle D, X\rangle,\qquad
-# D = \tfrac12(V^T\bar V - \bar V^TV) - g\circ\bar W .$$
+# = \langle\bar W, P\rangle + \langle D, X\rangle,$$
+#
+# $$D = \tfrac12(V^T\bar V - \bar V^TV) - g\circ\bar W .$$
 #
 # We call $D$ the *defect*. $D_{ij}$ is the rate at which $L$ changes when the
 # basis turns in the plane of $i$ and $j$, so it vanishes for a

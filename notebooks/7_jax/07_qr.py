@@ -10,8 +10,9 @@
 # The cure is the [one we know](02_rules.py). $Q$ can turn and, if it is tall,
 # [tilt](03_svd_rules.py):
 #
-# $$dQ = Q\Omega + Z,\qquad dR = P - \Omega R,\qquad
-# ZR = (1 - QQ^\dagger)\,dA,$$
+# $$dQ = Q\Omega + Z,\qquad dR = P - \Omega R,$$
+#
+# $$ZR = (1 - QQ^\dagger)\,dA,$$
 #
 # with $P = Q^\dagger dA$. *Any* anti-Hermitian $\Omega$ gives the right
 # product. We choose it so that $dR$ stays triangular, with a real diagonal.

@@ -159,6 +159,12 @@ def second_order(*stacks: Array) -> Array:
     return quotient(apart, gaps, close, near / 2)
 
 
+# %% [markdown]
+# Our series stops there, so a third derivative would be wrong. We pass the
+# inputs through an identity that counts how often it is differentiated.
+
+
+# %% tags=["export"]
 def limit_derivatives(orders: int) -> Any:
     """The identity on some arrays, with only so many derivatives."""
 

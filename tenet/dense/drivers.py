@@ -19,10 +19,7 @@ from tenet.dense.lapack import (
     wrapped,
 )
 from tenet.dense.packing import Matrix
-from tenet.dense.threads import (
-    crowded,
-    without_scipy_threads,
-)
+from tenet.dense.threads import crowded, without_scipy_threads
 
 SMALL = 900  # entries; below this, divide and conquer gains nothing
 PANEL = 64  # LAPACK's blocked routines want this much workspace per row

@@ -11,11 +11,8 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import cython_lapack
 
+from tenet.dense.blas import NUMPY_MODULE, symbols_of
 from tenet.dense.packing import Matrix
-from tenet.dense.threads import (
-    NUMPY_MODULE,
-    symbols_of,
-)
 
 PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
 COMPLEX_NAMES = {"sy": "he", "or": "un"}
