@@ -115,7 +115,8 @@ def expansion(f: Callable[[Array], Array], w: Array) -> list[Array]:
     uneven = np.exp(1j * np.arange(1, 1 + w.size))
     uneven = (uneven if w.dtype.kind == "c" else uneven.real).astype(w.dtype)
     error = abs(jax.jvp(f, (w,), (uneven,))[1] - uneven * first)
-    limit = np.finfo(w.dtype).eps ** 0.5 * abs(first).max()
+    steepness = abs(first).max() + abs(value).max() / abs(w).max()
+    limit = np.finfo(w.dtype).eps ** 0.5 * steepness
     flag = jnp.where((error > limit).any(), np.nan, 0).astype(w.dtype)
     return [value, *[jnp.where(smooth, x, 0) + flag for x in (first, second)]]
 

@@ -33,11 +33,10 @@ QUICK = settings().derandomize
 
 
 def jit(f):
-    """Compiling takes most of a quick run, so there it may cut corners."""
-    options = {"xla_backend_optimization_level": 0}
-    if jax.__version_info__ < (0, 11):
-        options["xla_cpu_use_fusion_emitters"] = False
-    return jax.jit(f, compiler_options=options if QUICK else None)
+    """A quick run is mostly compiling, so it takes XLA's quicker way."""
+    quicker = QUICK and jax.__version_info__ < (0, 11)
+    options = {"xla_cpu_use_fusion_emitters": False} if quicker else None
+    return jax.jit(f, compiler_options=options)
 
 
 def isometry(rng, rows, cols, dtype):
