@@ -1,4 +1,4 @@
-# Exported from notebooks/2_blocks/01_ground_rules.py
+# Exported from notebooks/2_blocks/01_arguments.py
 """Turn arguments into clean values, or say what is wrong with them."""
 
 from __future__ import annotations

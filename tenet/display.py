@@ -1,4 +1,4 @@
-# Exported from notebooks/8_edges/03_seeing.py
+# Exported from notebooks/8_edges/03_plot.py
 """Summaries in HTML, which Jupyter shows. None reads a tensor's entries."""
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from html import escape
 from typing import NamedTuple
 
-from tenet.dense.backend import get_backend
+from tenet.backends.protocol import get_backend
 from tenet.errors import CapabilityError
 from tenet.ops.linalg.selection import BondSelection
 from tenet.structure.legs import Leg

@@ -1,4 +1,4 @@
-# Exported from notebooks/2_blocks/01_ground_rules.py
+# Exported from notebooks/2_blocks/01_arguments.py
 """The exceptions that tenet adds to Python's."""
 
 from __future__ import annotations

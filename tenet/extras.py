@@ -1,4 +1,4 @@
-# Exported from notebooks/8_edges/02_quimb.py
+# Exported from notebooks/8_edges/02_quimb_bridge.py
 """Libraries that only some functions need."""
 
 from __future__ import annotations

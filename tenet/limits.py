@@ -1,4 +1,4 @@
-# Exported from notebooks/2_blocks/01_ground_rules.py
+# Exported from notebooks/2_blocks/01_arguments.py
 """Sizes past which tenet refuses to start. Assign to raise one."""
 
 from __future__ import annotations

@@ -10,7 +10,7 @@ import numpy as np
 from jax import export
 
 import tenet
-from tenet.dense.packing import Array
+from tenet.blocks.packing import Array
 from tenet.ops.construct import Labelled, LabelledBlocks
 from tenet.structure.layout import Structure
 from tenet.tensor import SymmetricTensor, wrap

@@ -1,4 +1,4 @@
-# Exported from notebooks/8_edges/02_quimb.py
+# Exported from notebooks/8_edges/02_quimb_bridge.py
 """Conversion to and from quimb's dense tensors."""
 
 from __future__ import annotations

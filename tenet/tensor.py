@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 import tenet
 from tenet.arguments import as_dtype
-from tenet.dense.backend import backend_of, get_backend
-from tenet.dense.packing import Array
+from tenet.backends.protocol import backend_of, get_backend
+from tenet.blocks.packing import Array
 from tenet.structure.layout import Structure, as_structure
 from tenet.structure.legs import Leg
 from tenet.symmetry.protocol import Symmetry

@@ -31,7 +31,7 @@ def route(request, monkeypatch):
     """Compiled SVDs and eighs of any size take one route, then the other."""
     threshold = {"by_jax": float("inf"), "by_numpy": 0}[request.param]
     monkeypatch.setattr(
-        "tenet.dense.jax_factorize.WORTH_A_CALLBACK", threshold
+        "tenet.backends.jax.factorize.WORTH_A_CALLBACK", threshold
     )
     jax.clear_caches()
     yield request.param
@@ -41,4 +41,4 @@ def route(request, monkeypatch):
 @pytest.fixture
 def compiled(monkeypatch):
     """Send concrete JAX arrays through JAX's kernels too, not NumPy's."""
-    monkeypatch.setattr("tenet.dense.jax_backend.at_hand", lambda _: False)
+    monkeypatch.setattr("tenet.backends.jax.backend.at_hand", lambda _: False)

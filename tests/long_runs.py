@@ -15,8 +15,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import tenet
 from tenet import IN, OUT, GradedSpace, Leg, SymmetricTensor, linalg
-from tenet.dense import threads as pool
-from tenet.dense.blas import SharedSetting
+from tenet.backends.numpy import threads as pool
+from tenet.backends.numpy.blas import SharedSetting
 from tenet.symmetry import SU2, U1, SU2Sector
 
 LARGE = GradedSpace.new(U1, dict.fromkeys(range(4), 90))
@@ -95,7 +95,7 @@ def compiled_batches():
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     import jax
 
-    from tenet.dense import jax_factorize
+    from tenet.backends.jax import factorize as jax_factorize
 
     jax_factorize.WORTH_A_CALLBACK = float("inf")
 

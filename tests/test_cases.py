@@ -23,7 +23,9 @@ from tenet import (
     linalg,
     norm,
 )
-from tenet.dense import drivers, jax_drivers, singular
+from tenet.backends.jax import drivers as jax_drivers
+from tenet.backends.numpy import drivers
+from tenet.backends.numpy import svd as singular
 from tenet.symmetry import SU2, U1, SU2Sector, ZNProvider, fZ2
 from tests.examples import (
     assert_close,

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tenet import dagger, linalg
-from tenet.dense import lapack
+from tenet.backends.numpy import lapack
 from tests.examples import DTYPES, assert_close, matrix_map
 
 

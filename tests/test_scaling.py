@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 import tenet
 from tenet import IN, OUT, GradedSpace, Leg, SymmetricTensor, einsum, linalg
-from tenet.cache import BUDGETS, cache_bytes
 from tenet.ops.moves import changing_sides, follow
 from tenet.structure import recoupling, routes
 from tenet.structure.spaces import sublist
@@ -207,27 +206,3 @@ def test_factors_under_jax():
     compiled = jax.jit(lambda t: follow(t, route))
     for found in follow(t, route), compiled(t.to_backend("jax")):
         assert np.allclose(found.to_dense(), expected)
-
-
-def test_a_cache_holds_one_calls_results_and_then_lets_go():
-    built = []
-
-    @cache_bytes(100)
-    def result(name, size):
-        """An array of `size` bytes."""
-        built.append(name)
-        return np.empty(size, np.uint8)
-
-    for _ in range(3):
-        result("a", 10), result("b", 900), result("c", 1000)
-    assert built == ["a", "b", "c"]
-    for name in range(500):
-        result(name, 10)
-    built.clear()
-    result(490, 10), result(489, 10), result("c", 1000)
-    assert built == [489, "c"]
-
-
-def test_the_budgets_add_up_to_what_the_manual_says():
-    ours = [n for f, n in BUDGETS.items() if f.__module__.startswith("tenet")]
-    assert 1.5 * 2**30 < sum(ours) < 1.7 * 2**30  # see book/limits.md

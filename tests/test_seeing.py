@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 import tenet
 from tenet import IN, OUT, FusionTree, GradedSpace, Leg, SymmetricTensor
-from tenet.dense.packing import Packing
+from tenet.blocks.packing import Packing
 from tenet.linalg import select_bond, svd
 from tenet.plot.matrices import pooled
 from tenet.symmetry import SU2, U1, Fibonacci, SU2Sector, Symmetry

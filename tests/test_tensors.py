@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import tenet
 from tenet import IN, OUT, GradedSpace, Leg, SymmetricTensor
-from tenet.dense import boxes
+from tenet.backends.numpy import move
 from tenet.ops.moves import changing_sides
 from tenet.structure.routes import route_of
 from tenet.symmetry import SU2, U1, SU2Sector
@@ -126,9 +126,9 @@ def test_a_braid_is_undone_at_the_same_levels(t, data):
 def test_tables_and_views_move_alike(split):
     t, axes = split
     for plan in route_of(t.structure, *changing_sides(t, *axes), None).plans:
-        by_views = boxes.move_by_views(t.data, plan)
+        by_views = move._move_by_views(t.data, plan)
         assert by_views.dtype == t.dtype
-        assert_arrays_close(t, by_views, boxes.move_by_table(t.data, plan))
+        assert_arrays_close(t, by_views, move._move_by_table(t.data, plan))
 
 
 @pytest.mark.parametrize(

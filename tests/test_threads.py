@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from tenet import dagger, linalg
-from tenet.dense import drivers, threads
+from tenet.backends.numpy import drivers, threads
 from tests.examples import matrix_map
 
 
@@ -132,7 +132,7 @@ def test_lapack_runs_with_scipy_held(install, monkeypatch, function, n, dtype):
     wrapped, call = drivers.wrapped, drivers.call
     monkeypatch.setattr(drivers, "wrapped", lambda *x: spy_on(wrapped(*x)))
     monkeypatch.setattr(drivers, "call", spy_on(call))
-    monkeypatch.setattr("tenet.dense.singular.call", spy_on(call))
+    monkeypatch.setattr("tenet.backends.numpy.svd.call", spy_on(call))
     function(one_block(n, dtype))
     assert seen == {1} and scipy.count == 4
 
@@ -147,8 +147,12 @@ def test_the_blas_of_another_package_is_ignored(monkeypatch):
         library.check_symbols = ["get_threads"]
         library.dynlib = exporting(ctypes.CFUNCTYPE(None)(lambda: None))
     found = SimpleNamespace(lib_controllers=[foreign, ours])
-    monkeypatch.setattr("tenet.dense.blas.ThreadpoolController", lambda: found)
-    monkeypatch.setattr("tenet.dense.blas.symbols_of", lambda _: ours.dynlib)
+    monkeypatch.setattr(
+        "tenet.backends.numpy.blas.ThreadpoolController", lambda: found
+    )
+    monkeypatch.setattr(
+        "tenet.backends.numpy.blas.symbols_of", lambda _: ours.dynlib
+    )
     monkeypatch.setattr(threads, "find_blas", threads.find_blas.__wrapped__)
     assert threads.Cores().budget() == 4
 

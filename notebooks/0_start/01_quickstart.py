@@ -112,7 +112,7 @@ assert tenet.allclose(tenet.repartition(gradient, *axes), 2 * u @ s @ vh)
 # Where `einsum` joins a dual leg, such as one that `lq` has bent, it differs
 # from `@` by a `tenet.twist` of that leg. So an isometry needs that twist
 # before `einsum` with its adjoint gives the identity;
-# [Contraction](../6_algebra/01_contraction.py) has the rule and an example.
+# [Contraction](../4_tensors/09_contraction.py) has the rule and an example.
 
 # %%
 from tenet.symmetry import U1, Fibonacci, fZ2

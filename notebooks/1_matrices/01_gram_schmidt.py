@@ -129,14 +129,39 @@ assert orthogonality_loss(q) > 0.1
 #
 # ## From an algorithm to a function
 #
-# A function that others rely on must cope with whatever they bring. First,
-# the input should be a finite matrix of floating-point numbers.
+# A function that others rely on must cope with whatever they bring, numbers of
+# any size included. Our tool for that, here and throughout the book, is to
+# multiply by a power of two. It changes only a float's exponent, so it adds no
+# rounding error.
 
+# %% tags=["export"] module="tenet.dense.scaling"
+"""Exact scaling by powers of two."""
+
+Array = NDArray[Any]
+
+
+def exponent_of(a: Array, axis: int | None = None) -> Array:
+    """The power of two just above the largest entry, along an axis or all."""
+    sizes = np.maximum(abs(a.real), abs(a.imag)).max(axis, initial=0)
+    exponents: Array = np.frexp(sizes)[1]
+    return exponents
+
+
+def rescaled(a: Array, exponents: ArrayLike) -> Array:
+    """``a * 2**exponents``, even where that power alone would overflow."""
+    result = np.empty_like(a)
+    with np.errstate(over="ignore", under="ignore"):
+        result.real = np.ldexp(a.real, exponents)
+        if np.iscomplexobj(a):
+            result.imag = np.ldexp(a.imag, exponents)
+    return result
+
+
+# %% [markdown]
+# Now to the matrix. First, it should hold finite floating-point numbers.
 
 # %% tags=["export"] module="tenet.dense.columns"
 """Prepare a matrix for work on its columns, at any scale."""
-
-Array = NDArray[Any]
 
 
 def as_matrix(a: ArrayLike) -> Array:
@@ -155,28 +180,22 @@ def as_matrix(a: ArrayLike) -> Array:
 # %% [markdown]
 # Second, a norm squares its entries, and in float32 the square of $10^{25}$
 # is infinite. Scaling a column of $A$ only scales the same column of $R$, so
-# we can bring every column near 1, and undo that at the end. A power of two
-# changes only a float's exponent, so it adds no rounding error.
+# we can bring every column near 1, and undo that at the end.
 
 
 # %% tags=["export"]
-def shifted(a: Array, exponents: ArrayLike) -> Array:
-    """``a * 2**exponents``, even where that power alone would overflow."""
-    result = np.empty_like(a)
-    with np.errstate(over="ignore", under="ignore"):
-        result.real = np.ldexp(a.real, exponents)
-        if np.iscomplexobj(a):
-            result.imag = np.ldexp(a.imag, exponents)
-    if not np.isfinite(result).all():
-        raise ValueError(f"a column's norm overflows {a.dtype}")
-    return result
-
-
 def balanced(a: Array) -> tuple[Array, Array]:
-    """Columns of size near 1, and the exponents that `shifted` restores."""
-    sizes = np.maximum(abs(a.real), abs(a.imag)).max(axis=0, initial=0)
-    exponents = np.frexp(sizes)[1]
-    return shifted(a, -exponents), exponents
+    """Columns of size near 1, and the exponents that restore them."""
+    exponents = exponent_of(a, axis=0)
+    return rescaled(a, -exponents), exponents
+
+
+def unbalanced(r: Array, exponents: Array) -> Array:
+    """Undo `balanced` on the columns of R."""
+    r = rescaled(r, exponents)
+    if not np.isfinite(r).all():
+        raise ValueError(f"a column's norm overflows {r.dtype}")
+    return r
 
 
 def dot(x: Array, y: Array) -> Any:
@@ -228,7 +247,7 @@ def split(q: Array, v: Array, twice: bool) -> tuple[Array, Any, Array | None]:
         v, shift = balanced(v)  # what is left may be tiny
         exponent += shift
         before = length(v)
-        amounts += shifted(project_out(q, v), exponent)
+        amounts += rescaled(project_out(q, v), exponent)
         if (after := length(v)) > enough * before:
             return amounts, np.ldexp(after, exponent), v / after
     return amounts, 0, None
@@ -293,7 +312,7 @@ def mgs(a: ArrayLike, reorthogonalize: bool = True) -> tuple[Array, Array]:
         q[:, j] = new_direction(q[:, :j]) if unit is None else unit
     for j in range(k, n):  # a wide matrix: q is already a whole basis
         r[:, j] = split(q, a[:, j], twice=True)[0]
-    return q, shifted(r, exponents)
+    return q, unbalanced(r, exponents)
 
 
 # %% [markdown]

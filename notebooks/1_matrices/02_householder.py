@@ -36,13 +36,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tenet.dense.columns import (
-    Array,
     as_matrix,
     balanced,
     dot,
     length,
-    shifted,
+    unbalanced,
 )
+from tenet.dense.scaling import Array
 
 
 # %% tags=["export"]
@@ -186,7 +186,7 @@ def hqr(
         r[j, j] = abs(r[j, j])
     for j in reversed(range(min(m, n))):
         reflect(mirrors[j], q[j:, j:])
-    return q, shifted(np.triu(r[:k]), exponents)
+    return q, unbalanced(np.triu(r[:k]), exponents)
 
 
 # %% [markdown]

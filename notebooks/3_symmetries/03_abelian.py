@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from tenet.arguments import as_integer
-from tenet.dense.packing import Matrix
+from tenet.blocks.packing import Matrix
 from tenet.symmetry.protocol import Sector, Symmetry
 
 

@@ -51,8 +51,8 @@ import scipy.sparse
 
 from tenet import limits
 from tenet.arguments import as_integer
-from tenet.cache import cache_bytes
-from tenet.dense.packing import Indices, Matrix, ragged
+from tenet.blocks.packing import Indices, Matrix, ragged
+from tenet.cache import cached, cached_arrays
 from tenet.symmetry.protocol import Sector, Symmetry
 
 # %% tags=["export"]
@@ -64,7 +64,7 @@ def row_lengths(dynkin: Dynkin) -> list[int]:
     return [sum(dynkin[row:]) for row in range(len(dynkin) + 1)]
 
 
-@functools.lru_cache(maxsize=2**14)
+@cached(most=2**14)
 def dimension(dynkin: Dynkin) -> int:
     """The number of states, by Weyl's formula."""
     rows = row_lengths(dynkin)
@@ -187,7 +187,7 @@ class Irrep:
         return which, self.by_code[first[which] + place]
 
 
-irrep_of = cache_bytes(2**26)(Irrep)
+irrep_of = cached_arrays()(Irrep)
 
 # %% [markdown]
 # These matrices must obey the group's algebra: $[E_k, E_l^T]$ vanishes
@@ -326,7 +326,7 @@ class Tops(NamedTuple):
         return 2 * self.first.nbytes + self.values.nbytes
 
 
-@cache_bytes(2**27)
+@cached_arrays()
 def tops_of(a: Dynkin, b: Dynkin, c: Dynkin) -> Tops:
     """The state of highest weight in each copy of `c` in ``a ⊗ b``."""
     x, y = irrep_of(a), irrep_of(b)
@@ -389,7 +389,7 @@ class Rung:
         self.nbytes = 2 * (self.states.nbytes + self.up.data.nbytes)
 
 
-rung_of = cache_bytes(2**26)(Rung)
+rung_of = cached_arrays()(Rung)
 
 
 def descend(x: Matrix, product: Rung, irrep: Rung) -> Matrix:
@@ -442,10 +442,10 @@ class Coupling:
         self.nbytes = 2 * values.nbytes
 
 
-coupling_of = cache_bytes(2**27)(Coupling)
+coupling_of = cached_arrays()(Coupling)
 
 
-@cache_bytes(2**26)
+@cached_arrays()
 def dense_coupling(a: Dynkin, b: Dynkin, c: Dynkin) -> Matrix:
     """The coefficients as an array, with axes a, b, c, copy."""
     shape = tops_of(a, b, c).values.shape[1], *map(dimension, (a, b, c))
@@ -505,7 +505,7 @@ plt.show()
 """SU(N): its sectors, and symbols from the coupling coefficients."""
 
 
-@cache_bytes(2**26)
+@cached_arrays()
 def triples_of(a: Dynkin, b: Dynkin, c: Dynkin, d: Dynkin) -> Indices:
     """The states of weight `d`, as (a, b, place) and as (b, c, place)."""
     x, y, z = irrep_of(a), irrep_of(b), irrep_of(c)
@@ -516,7 +516,7 @@ def triples_of(a: Dynkin, b: Dynkin, c: Dynkin, d: Dynkin) -> Indices:
     )
 
 
-@cache_bytes(2**27)
+@cached_arrays()
 def tree_of(from_left: bool, inner: Dynkin, *outer: Dynkin) -> Matrix:
     """The top of d in ``a ⊗ b ⊗ c``; axes two vertices and the triple."""
     a, b, c, d = outer
@@ -569,7 +569,7 @@ class SUNSector:
         object.__setattr__(self, "dynkin", tuple(labels))
 
 
-@functools.lru_cache(maxsize=2**12)
+@cached(most=2**12)
 def fusion(a: Dynkin, b: Dynkin) -> Mapping[Sector, int]:
     size = dimension(a) * dimension(b)
     limits.check_limit(size, "MAX_IRREP_DIM", f"states of {a} ⊗ {b}")

@@ -19,7 +19,6 @@
 from __future__ import annotations
 
 import enum
-import functools
 import itertools
 import operator
 from collections.abc import Iterable, Mapping, Sequence
@@ -29,8 +28,8 @@ import numpy as np
 
 import tenet
 from tenet.arguments import as_flag, as_integer
-from tenet.cache import lazy
-from tenet.dense.packing import Matrix
+from tenet.blocks.packing import Matrix
+from tenet.cache import cached, lazy
 from tenet.symmetry.protocol import Sector, Symmetry
 
 
@@ -60,10 +59,10 @@ class SectorList:
         )
 
 
-sector_list = functools.lru_cache(maxsize=1024)(SectorList)
+sector_list = cached()(SectorList)
 
 
-@functools.lru_cache(maxsize=1024)
+@cached()
 def sublist(labels: SectorList, keep: tuple[bool, ...]) -> SectorList:
     sectors = tuple(itertools.compress(labels.sectors, keep))
     return sector_list(labels.provider, sectors)

@@ -41,8 +41,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from tenet import limits
-from tenet.cache import cache_bytes, lazy
-from tenet.dense.packing import Indices, ragged
+from tenet.blocks.packing import Indices, ragged
+from tenet.cache import cached_arrays, lazy
 from tenet.structure.spaces import SectorList, sector_list
 from tenet.symmetry.protocol import Sector, Symmetry
 
@@ -342,7 +342,7 @@ class Forest:
         return trees
 
 
-forest_of = cache_bytes(2**26)(Forest)
+forest_of = cached_arrays()(Forest)
 
 # %% [markdown]
 # Four spins one half: two trees end in spin 0, three in spin 1 and one in

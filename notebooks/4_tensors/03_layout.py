@@ -21,7 +21,7 @@
 #
 # Since the trees are orthonormal, composing tensors multiplies their
 # $B_c$, and factorizing a tensor factorizes its $B_c$. So we store exactly
-# these matrices, [packed](../2_blocks/02_packing.py) in one buffer. An SVD
+# these matrices, [packed](../2_blocks/04_packing.py) in one buffer. An SVD
 # then has nothing to assemble.
 #
 # ## One side
@@ -34,7 +34,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
@@ -42,9 +41,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tenet import limits
-from tenet.cache import cache_bytes, lazy
-from tenet.dense.boxes import Boxes
-from tenet.dense.packing import Indices, Packing, ragged
+from tenet.blocks.packing import Indices, Packing, ragged
+from tenet.blocks.plans import Boxes
+from tenet.cache import cached, cached_arrays, lazy
 from tenet.structure.legs import IN, OUT, Leg
 from tenet.structure.spaces import GradedSpace, SectorList, sublist
 from tenet.structure.trees import Forest, forest_of
@@ -140,13 +139,13 @@ class Fused:
 
 
 # %% tags=["export"]
-@functools.lru_cache(maxsize=1024)
+@cached()
 def positions(wanted: SectorList, among: SectorList) -> list[int]:
     """Where each wanted sector stands; -1 if nowhere."""
     return [among.position.get(c, -1) for c in wanted.sectors]
 
 
-fused_of = cache_bytes(2**25)(Fused)
+fused_of = cached_arrays()(Fused)
 
 
 # %% [markdown]
@@ -157,7 +156,7 @@ fused_of = cache_bytes(2**25)(Fused)
 
 
 # %% tags=["export"]
-@functools.lru_cache(maxsize=1024)
+@cached()
 def shared(first: SectorList, second: SectorList) -> SectorList:
     if len(second.sectors) < len(first.sectors):
         first, second = second, first
@@ -187,7 +186,7 @@ class Pairs:
         return np.hstack([rows.choices[self.row], cols.choices[self.col]])
 
 
-pairs_of = cache_bytes(2**26)(Pairs)
+pairs_of = cached_arrays()(Pairs)
 
 # %% [markdown]
 # So a tree that ends in a sector which the other side lacks is wasted. If the
@@ -292,7 +291,7 @@ class Structure:
         return f"Structure{self.legs!r}"
 
 
-@functools.lru_cache(maxsize=1024)
+@cached()
 def structure_of(provider: Symmetry, legs: tuple[Leg, ...]) -> Structure:
     return Structure(provider, legs)
 
@@ -334,7 +333,7 @@ def in_map_order(structure: Structure) -> Structure:
 
 
 # %% [markdown]
-# Each block is a strided [box](../2_blocks/07_boxes.py) of its matrix. A
+# Each block is a strided [box](../2_blocks/05_plans.py) of its matrix. A
 # step along an `OUT` leg skips whole rows; a step along an `IN` leg, columns.
 
 
@@ -358,7 +357,7 @@ def find_boxes(structure: Structure) -> Boxes:
     )
 
 
-boxes_of = cache_bytes(2**25)(find_boxes)
+boxes_of = cached_arrays()(find_boxes)
 
 # %% [markdown]
 # Here is a two-site tensor of a spin chain: a bond and a spin on each side.

@@ -30,9 +30,9 @@ from numpy.typing import ArrayLike, DTypeLike
 
 import tenet
 from tenet.arguments import as_dtype
+from tenet.backends.protocol import backend_of, get_backend
+from tenet.blocks.packing import Array
 from tenet.cache import lazy
-from tenet.dense.backend import backend_of, get_backend
-from tenet.dense.packing import Array
 from tenet.structure.layout import Structure, as_structure
 from tenet.structure.legs import IN, OUT, Leg, Side
 from tenet.structure.spaces import GradedSpace
@@ -382,7 +382,7 @@ t
 # %% tags=["export"] module="tenet.ops.construct"
 """Tensors from matrices and blocks, and back."""
 
-from tenet.dense.packing import Matrix
+from tenet.blocks.packing import Matrix
 from tenet.structure.layout import boxes_of
 from tenet.structure.trees import FusionTree
 from tenet.symmetry.protocol import Sector

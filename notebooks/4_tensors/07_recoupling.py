@@ -41,9 +41,9 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 import scipy.sparse
 
-from tenet.cache import cache_bytes
-from tenet.dense.boxes import Mixing
-from tenet.dense.packing import Indices, Matrix
+from tenet.blocks.packing import Indices, Matrix
+from tenet.blocks.plans import SparseMap
+from tenet.cache import cached, cached_arrays
 from tenet.structure.layout import pairs_of
 from tenet.structure.tables import (
     Numbering,
@@ -102,7 +102,7 @@ def paths_of(rows: Forest, cols: Forest, number: Numbering) -> Indices:
 
 
 # %% tags=["export"]
-@functools.lru_cache(maxsize=2**12)
+@cached(most=2**12)
 def bend_matrix(
     symmetry: Symmetry,
     dual: bool,
@@ -146,7 +146,7 @@ def bend(
 
 
 # %% tags=["export"]
-@cache_bytes(2**26, most=2**13)
+@cached_arrays(most=2**13)
 def swap_matrix(
     symmetry: Symmetry, over: bool, x: Sector, a: Sector, b: Sector, z: Sector
 ) -> Recoupling:
@@ -297,15 +297,6 @@ class Basis:
             self.factors.append(step)
 
 
-class Factors(list[Mixing]):
-    """Mixings to be applied one after another; nearly always just one."""
-
-    @property
-    def nbytes(self) -> int:
-        """The memory that they take."""
-        return sum([mixing.nbytes for mixing in self])
-
-
 # %% [markdown]
 # ## The whole move
 #
@@ -331,7 +322,7 @@ def recouple_paths(
     ring: tuple[int, ...],
     levels: tuple[int, ...] | None,
     whole: bool = False,
-) -> Factors:
+) -> list[SparseMap]:
     """A move, step by step, for any symmetry."""
     basis, size = Basis(*source, whole), len(ring)
     # Legs beyond the last one that moves can stay in the domain.
@@ -354,9 +345,9 @@ def recouple_paths(
         basis.apply(bend, at, 1, target[1].legs[size - 1 - at][1], False)
     blocks = find_rows(basis.paths, paths_of(*target, basis.number))
     *early, last = (factor.tocoo() for factor in basis.factors)
-    factors = Factors([Mixing(x.col, x.row, x.data) for x in early])
+    factors = [SparseMap(x.col, x.row, x.data) for x in early]
     factors.append(
-        Mixing(last.col.astype(np.intp), blocks[last.row], last.data)
+        SparseMap(last.col.astype(np.intp), blocks[last.row], last.data)
     )
     return factors
 
@@ -379,7 +370,7 @@ def recouple_charges(
     target: tuple[Forest, Forest],
     ring: tuple[int, ...],
     levels: tuple[int, ...] | None,
-) -> Factors:
+) -> list[SparseMap]:
     """A move for an Abelian symmetry: a permutation with signs."""
     choices, is_odd = in_ring_order(*source), source[0].provider.is_odd
     blocks = find_rows(choices[:, ring], in_ring_order(*target))
@@ -392,17 +383,17 @@ def recouple_charges(
         ]
         for _, x, y in swaps(ring):
             signs[odd[x] & odd[y]] *= -1
-    return Factors([Mixing(np.arange(len(blocks)), blocks, signs)])
+    return [SparseMap(np.arange(len(blocks)), blocks, signs)]
 
 
-@cache_bytes(2**26)
+@cached_arrays()
 def recouple(
     source: tuple[Forest, Forest],
     target: tuple[Forest, Forest],
     ring: tuple[int, ...],
     levels: tuple[int, ...] | None,
     whole: bool = False,
-) -> Factors:
+) -> list[SparseMap]:
     """How the blocks of one pair of forests mix into those of another."""
     if source[0].provider.abelian or not pairs_of(*source).row.size:
         return recouple_charges(source, target, ring, levels)
@@ -420,10 +411,10 @@ from tenet.structure.trees import forest_of
 from tenet.symmetry import SU2, U1, Fibonacci, SU2Sector, fZ2
 
 
-def as_matrix(factors: Factors) -> Matrix:
+def as_matrix(factors: list[SparseMap]) -> Matrix:
     """A small move, which has just one factor, as a dense matrix."""
     (mixing,) = factors
-    return mixing.as_sparse().toarray()
+    return mixing.as_scipy().toarray()
 
 
 def all_out(

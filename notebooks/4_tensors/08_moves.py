@@ -20,24 +20,23 @@
 # The [mixing](07_recoupling.py) depends on sectors only, and is found once.
 # Pairing it with the boxes of the two layouts gives a *route*, which is
 # cheap to make for each new set of degeneracies. It is one plan, or a
-# [chain](../2_blocks/07_boxes.py) of them if the mixing came in factors.
+# [chain](../2_blocks/05_plans.py) of them if the mixing came in factors.
 
 # %% tags=["export", "hide-input"] module="tenet.structure.routes"
 """From a rearrangement of legs to a plan for the buffer."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tenet.arguments import as_axes, as_flag, as_integer, as_pair
-from tenet.cache import cache_bytes
-from tenet.dense.backend import backend_of
-from tenet.dense.boxes import LARGEST_TABLE, SMALL_BOX, Mixing, Plan, chain
-from tenet.dense.packing import Matrix
+from tenet.backends.protocol import backend_of
+from tenet.blocks.packing import Matrix
+from tenet.blocks.plans import LARGEST_TABLE, SMALL_BOX, Plan, SparseMap, chain
+from tenet.cache import cached, cached_arrays
 from tenet.errors import CapabilityError
 from tenet.structure.layout import (
     Pairs,
@@ -72,21 +71,21 @@ def ring_of(structure: Structure) -> tuple[int, ...]:
     return structure.out_axes + structure.in_axes[::-1]
 
 
-@functools.lru_cache(maxsize=1024)
+@cached()
 def twists_of(labels: SectorList) -> Matrix:
     """The twist of each sector."""
     return np.array([labels.provider.twist(c) for c in labels.sectors])
 
 
-@cache_bytes(2**26)
+@cached_arrays()
 def with_twists(
-    mixing: Mixing, pairs: Pairs, twists: Any, turns: int
-) -> Mixing:
+    mixing: SparseMap, pairs: Pairs, twists: Any, turns: int
+) -> SparseMap:
     weights = mixing.weights
     for column, labels in twists:
         phases = twists_of(labels) ** float(turns)
         weights = weights * phases[pairs.choices[mixing.sources, column]]
-    return Mixing(mixing.sources, mixing.targets, weights)
+    return SparseMap(mixing.sources, mixing.targets, weights)
 
 
 # %% [markdown]
@@ -99,7 +98,7 @@ def plans_between(
     source: Structure,
     target: Structure,
     axes: tuple[int, ...],
-    factors: Sequence[Mixing],
+    factors: Sequence[SparseMap],
 ) -> list[Plan]:
     """The plans that mix blocks, where new axis i is old axis ``axes[i]``."""
     # A plan wants the axes of both sets of boxes in the same order.
@@ -123,7 +122,7 @@ def plans_between(
 
 
 # %% tags=["export"]
-@cache_bytes(2**27, most=2**11)
+@cached_arrays(most=2**11)
 def route_of(
     source: Structure,
     axes: tuple[int, ...],

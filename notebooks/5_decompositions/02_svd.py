@@ -14,7 +14,7 @@
 # factors are symmetric tensors again. A dense SVD would not promise that:
 # within a degenerate multiplet it returns any basis it likes.
 
-# %% tags=["export", "hide-input"] module="tenet.ops.linalg.singular"
+# %% tags=["export", "hide-input"] module="tenet.ops.linalg.svd"
 """The singular value decomposition, on a bond that is fixed in advance."""
 
 from __future__ import annotations
@@ -22,8 +22,8 @@ from __future__ import annotations
 import numpy as np
 
 from tenet.arguments import as_choice
-from tenet.dense.numpy_backend import finish_svd
-from tenet.dense.randomized import sketch_blocks
+from tenet.backends.numpy.backend import finish_svd
+from tenet.backends.numpy.randomized import sketch_blocks
 from tenet.ops.linalg.gauge import gauged
 from tenet.ops.linalg.lowering import Axes, as_bond, frame_of, lower
 from tenet.structure.spaces import GradedSpace

@@ -8,7 +8,7 @@
 # The blocks go to LAPACK unless you ask for one of the kernels from
 # [the first part](../1_matrices/01_gram_schmidt.py).
 
-# %% tags=["export", "hide-input"] module="tenet.ops.linalg.triangular"
+# %% tags=["export", "hide-input"] module="tenet.ops.linalg.qr"
 """QR and LQ."""
 
 from __future__ import annotations
@@ -20,8 +20,9 @@ import numpy as np
 
 from tenet import dense, tiny
 from tenet.arguments import as_choice, as_flag
-from tenet.dense.backend import Backend, Kernel
-from tenet.dense.packing import Array, Packing
+from tenet.backends.protocol import Backend, Kernel
+from tenet.blocks.packing import Array, Packing
+from tenet.cache import cached
 from tenet.ops.linalg.gauge import phase_of
 from tenet.ops.linalg.lowering import Axes, Frame, around, frame_of, lower
 from tenet.structure.layout import Structure
@@ -188,7 +189,7 @@ for method in METHODS:
 # that the domain lacks altogether has $n = 0$: it has no block in $T$, and
 # all of it belongs to $N$. Empty matrices take care of that.
 
-# %% tags=["export"] module="tenet.ops.linalg.null"
+# %% tags=["export"] module="tenet.ops.linalg.null_space"
 """The orthogonal complements of a map's two sides."""
 
 
@@ -203,7 +204,7 @@ def right_block(backend: Backend, a: Array) -> tuple[Array]:
     return (left_block(backend, a.T)[0].T,)
 
 
-@functools.lru_cache(maxsize=256)
+@cached(most=256)
 def null_frame(structure: Structure, left: bool) -> tuple[Frame, Packing]:
     labels = (structure.rows if left else structure.cols).coupled
     packing = structure.packing_over(labels)
@@ -275,7 +276,7 @@ with np.testing.assert_raises_regex(ValueError, "Did you mean left_null"):
 # 1. Show that `r` has the same singular values as `a`.
 
 # %% tags=["hide-cell"]
-from tenet.ops.linalg.singular import svd
+from tenet.ops.linalg.svd import svd
 
 assert allclose(svd(r)[1], svd(a)[1])  # an isometry preserves lengths
 

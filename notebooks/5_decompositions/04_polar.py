@@ -9,7 +9,7 @@
 # of $V$ to a column of $U$. Here those phases cancel, and for full rank $W$
 # and $P$ are unique. No bond appears either: $W$ has the legs of $T$.
 
-# %% tags=["export"] module="tenet.ops.linalg.polar_form"
+# %% tags=["export"] module="tenet.ops.linalg.polar"
 """The polar decomposition."""
 
 from __future__ import annotations
@@ -90,7 +90,7 @@ assert allclose(p_right @ same, t) and allclose(same, w)
 # signs it may flip whole columns, however small the step was.
 
 # %%
-from tenet.ops.linalg.triangular import qr
+from tenet.ops.linalg.qr import qr
 
 noise = SymmetricTensor.random(t.legs, 1, complex)
 steps = np.geomspace(1e-6, 1, 13)

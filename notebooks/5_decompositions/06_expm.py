@@ -3,13 +3,13 @@
 #
 # A gate $e^{-iH\,dt}$ evolves a state, and $e^{-\beta H}$ cools it. Powers of
 # a map act block by block, so its exponential does too, and the
-# [dense kernel](../2_blocks/06_exponential.py) does the work.
+# [dense kernel](../6_numpy/06_expm.py) does the work.
 #
 # One could diagonalise and exponentiate the eigenvalues. That is right for any
 # map that can be diagonalised, but it loses digits when the eigenvectors are
 # nearly parallel. The series is right for all maps, and faster.
 
-# %% tags=["export", "hide-input"] module="tenet.ops.linalg.exponential"
+# %% tags=["export", "hide-input"] module="tenet.ops.linalg.expm"
 """The exponential of a square map."""
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from tenet.dense.packing import promoted
+from tenet.blocks.packing import promoted
 from tenet.ops.arithmetic import as_scalar
 from tenet.ops.linalg.lowering import Axes, check_finite, lower
 from tenet.structure.layout import check_square, in_map_order

@@ -47,8 +47,9 @@ import numpy as np
 
 import tenet
 from tenet.arguments import as_choice, as_flag, as_integer, as_tolerance
-from tenet.dense.magnitude import rescaled, vector_norm
-from tenet.dense.packing import Indices, Matrix
+from tenet.blocks.packing import Indices, Matrix
+from tenet.dense.magnitude import vector_norm
+from tenet.dense.scaling import rescaled
 from tenet.structure.spaces import GradedSpace, space_on
 from tenet.symmetry.protocol import Sector
 

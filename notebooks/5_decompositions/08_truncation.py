@@ -18,24 +18,24 @@ from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
-from tenet.dense.backend import Ranks, backend_of
-from tenet.dense.magnitude import vector_norm
-from tenet.dense.numpy_backend import (
+from tenet.backends.numpy.backend import (
     eigh_blocks,
     finish_eigh,
     finish_svd,
     svd_stages,
 )
-from tenet.dense.packing import Matrix
-from tenet.dense.randomized import Sketch, sketch_blocks
-from tenet.dense.singular import Staged
+from tenet.backends.numpy.randomized import Sketch, sketch_blocks
+from tenet.backends.numpy.svd import Staged
+from tenet.backends.protocol import Ranks, backend_of
+from tenet.blocks.packing import Matrix
+from tenet.dense.magnitude import vector_norm
 from tenet.errors import StructureChangingError
+from tenet.ops.linalg.eigh import lower_hermitian
 from tenet.ops.linalg.gauge import Factors, gauged
-from tenet.ops.linalg.hermitian import lower_hermitian
 from tenet.ops.linalg.keep_rule import Request, as_request
 from tenet.ops.linalg.lowering import Axes, around, full_ranks, lower
 from tenet.ops.linalg.selection import BondSelection, select
-from tenet.ops.linalg.singular import is_randomized
+from tenet.ops.linalg.svd import is_randomized
 from tenet.structure.layout import Structure
 from tenet.structure.spaces import GradedSpace, space_on
 from tenet.tensor import (
@@ -93,7 +93,7 @@ def decide(
 # ## Keeping few of many
 #
 # With `method="randomized"` each block is only
-# [sketched](../2_blocks/09_randomized.py). We start by sharing `max_bond` in
+# [sketched](../6_numpy/08_randomized.py). We start by sharing `max_bond` in
 # proportion to the blocks' sizes, and the keep rule then shows which sectors
 # need more. What the sketches miss is known exactly, and counts as discarded.
 # Only its sum of squares is known, however, so a cutoff in a mode other than
@@ -168,7 +168,7 @@ def factorize(
 # ## Three ways to ask
 #
 # You may want the factors, the decision, or both. All three get their values
-# from the very same [stages](../2_blocks/05_svd.py). Another algorithm would
+# from the very same [stages](../6_numpy/04_svd.py). Another algorithm would
 # differ in the last bit, and on a tie that bit decides the bond.
 
 
@@ -291,7 +291,7 @@ def svd_with_selection(
 
 # %%
 from tenet import IN, OUT, Leg, adjoint, allclose, dagger, from_matrices, norm
-from tenet.ops.linalg.singular import svd
+from tenet.ops.linalg.svd import svd
 from tenet.symmetry import SU2, U1, SU2Sector
 
 v = GradedSpace.new(SU2, {SU2Sector(0): 4, SU2Sector(2): 4, SU2Sector(4): 2})

@@ -21,7 +21,7 @@
 # Two cases are better served otherwise: long runs of neighbouring entries are
 # plain slices, and a matrix with very uneven rows is a scatter after all.
 
-# %% tags=["export", "hide-input"] module="tenet.dense.jax_shuffle"
+# %% tags=["export", "hide-input"] module="tenet.backends.jax.sparse"
 """A constant sparse matrix as a JAX primitive."""
 
 from __future__ import annotations
@@ -40,7 +40,7 @@ from jax import lax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from tenet.dense.packing import Array, Indices, Matrix, Packing, ragged
+from tenet.blocks.packing import Array, Indices, Matrix, Packing, ragged
 
 # %% tags=["export"]
 ALONG_VECTOR = lax.GatherDimensionNumbers((), (0,), (0,))
@@ -180,7 +180,7 @@ assert "scatter" not in gradient.lower(x).as_text()
 # The zeros still cost time, so we start a new stack when they would waste too
 # much.
 
-# %% tags=["export"] module="tenet.dense.jax_stacks"
+# %% tags=["export"] module="tenet.backends.jax.stacks"
 """The blocks of a JAX buffer as a few stacks of zero-padded sheets."""
 
 Extents: TypeAlias = Sequence[tuple[int, ...]]

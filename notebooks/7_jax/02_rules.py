@@ -153,7 +153,7 @@ assert errors(spectra["1 down to 1e-16"], 1e-8)[1] > 0.1
 # JAX can transpose them for us. The defects turn up on the way: they are the
 # cotangents of the turns.
 
-# %% tags=["export", "hide-input"] module="tenet.dense.jax_rules"
+# %% tags=["export", "hide-input"] module="tenet.backends.jax.rules"
 """What the derivatives of all factorizations share, and that of eigh.
 
 Everything acts on zero-padded stacks. A middle factor is a stack of
@@ -170,8 +170,8 @@ import numpy as np
 from jax import lax
 from numpy.typing import DTypeLike
 
-from tenet.dense.jax_stacks import dagger, times
-from tenet.dense.packing import Array, Matrix
+from tenet.backends.jax.stacks import dagger, times
+from tenet.blocks.packing import Array, Matrix
 
 # %% tags=["export"]
 Arrays: TypeAlias = Sequence[Array]

@@ -33,7 +33,7 @@
 # differentiating, we raise zeros to a floor. It is so low that even its square
 # root is below rounding, and a cutoff still takes it for a zero.
 
-# %% tags=["export", "hide-input"] module="tenet.dense.jax_svd_rules"
+# %% tags=["export", "hide-input"] module="tenet.backends.jax.svd_rules"
 """The derivatives of the SVD, the polar factors and the pseudo-inverse."""
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tenet.dense.jax_rules import (
+from tenet.backends.jax.rules import (
     Arrays,
     Columns,
     Gaps,
@@ -55,8 +55,8 @@ from tenet.dense.jax_rules import (
     matrix_sizes,
     needless,
 )
-from tenet.dense.jax_stacks import dagger, times
-from tenet.dense.packing import Array
+from tenet.backends.jax.stacks import dagger, times
+from tenet.blocks.packing import Array
 
 # %% tags=["export"]
 NULL = 32  # a value up to this many roundings of the largest may be a zero

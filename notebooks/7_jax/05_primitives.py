@@ -16,7 +16,7 @@
 # The first is `custom_jvp` made permanent. The function and its rule travel as
 # parameters of the primitive, and under `vmap` both are simply mapped.
 
-# %% tags=["export", "hide-input"] module="tenet.dense.jax_primitives"
+# %% tags=["export", "hide-input"] module="tenet.backends.jax.primitives"
 """Three ways to give a JAX function a derivative that no loop strips off."""
 
 from __future__ import annotations
@@ -30,10 +30,10 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from tenet.dense.jax_each import folded
-from tenet.dense.jax_rules import Arrays, Rule
-from tenet.dense.jax_stacks import own_settings
-from tenet.dense.packing import Array
+from tenet.backends.jax.rules import Arrays, Rule
+from tenet.backends.jax.stacks import own_settings
+from tenet.backends.jax.unbatched import folded
+from tenet.blocks.packing import Array
 
 
 # %% tags=["export"]

@@ -15,7 +15,7 @@
 # that differs across the batch would make JAX run both drivers every time, so
 # we ask whether *any* member failed.
 
-# %% tags=["export", "hide-input"] module="tenet.dense.jax_drivers"
+# %% tags=["export", "hide-input"] module="tenet.backends.jax.drivers"
 """The SVD and eigh of a JAX buffer, in operations of JAX alone."""
 
 from __future__ import annotations
@@ -33,13 +33,9 @@ from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
-from tenet.dense import numpy_backend
-from tenet.dense.backend import FACTORS, Job, Ranks, results_of
-from tenet.dense.drivers import probe
-from tenet.dense.jax_each import each
-from tenet.dense.jax_primitives import in_both_modes, with_rule
-from tenet.dense.jax_rules import Arrays, Columns, EighRule, Rule
-from tenet.dense.jax_stacks import (
+from tenet.backends.jax.primitives import in_both_modes, with_rule
+from tenet.backends.jax.rules import Arrays, Columns, EighRule, Rule
+from tenet.backends.jax.stacks import (
     Stack,
     arrange,
     dagger,
@@ -50,10 +46,15 @@ from tenet.dense.jax_stacks import (
     times,
     to_stack,
 )
-from tenet.dense.jax_svd_rules import PinvRule, PolarRule, SvdRule, floored
+from tenet.backends.jax.svd_rules import PinvRule, PolarRule, SvdRule, floored
+from tenet.backends.jax.unbatched import each
+from tenet.backends.numpy import backend as numpy_backend
+from tenet.backends.numpy.drivers import probe
+from tenet.backends.numpy.threads import start_workers
+from tenet.backends.protocol import FACTORS, Job, Ranks, results_of
+from tenet.blocks.packing import Array, Matrix, Packing, ragged
+from tenet.cache import cached
 from tenet.dense.magnitude import all_finite
-from tenet.dense.packing import Array, Matrix, Packing, ragged
-from tenet.dense.threads import start_workers
 
 # %% tags=["export"]
 Driver = Callable[[Array], Any]
@@ -182,11 +183,11 @@ assert np.allclose(values[0], [4, 3, 5]) and np.isnan(values[1]).all()
 #
 # Each distinct shape above costs the compiler some thirty milliseconds, and a
 # hundred more if it may need the slow driver. Yet on a CPU all this ends in
-# the same LAPACK that our [NumPy kernels](../2_blocks/05_svd.py) call, and
+# the same LAPACK that our [NumPy kernels](../6_numpy/04_svd.py) call, and
 # they make better use of it. So there the compiled program calls them, as one
 # opaque operation.
 
-# %% tags=["export"] module="tenet.dense.jax_factorize"
+# %% tags=["export"] module="tenet.backends.jax.factorize"
 """The SVD and eigh as one JAX primitive, which a CPU hands to NumPy."""
 
 
@@ -283,11 +284,11 @@ assert np.allclose(program(flat)[1], np.concatenate(exact))
 # The rules want the factors on sheets, and the values as whole matrices of a
 # type that can hold any tangent.
 
-# %% tags=["export"] module="tenet.dense.jax_spectral"
+# %% tags=["export"] module="tenet.backends.jax.spectral"
 """The SVD and eigh of a JAX buffer, with exact derivatives."""
 
 
-@functools.lru_cache(maxsize=64)
+@cached(most=64)
 def stacks_of(packing: Packing) -> list[Stack]:
     """The stacks on which the blocks of a buffer are factorized."""
     return arrange([(m, n, min(m, n)) for m, n in packing.shapes])

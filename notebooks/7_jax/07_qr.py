@@ -20,7 +20,7 @@
 # by the *pivot* $R_{jj}$. Where the pivot is too small we skip the column, and
 # let $dR$ leave the triangle.
 
-# %% tags=["export", "hide-input"] module="tenet.dense.jax_qr"
+# %% tags=["export", "hide-input"] module="tenet.backends.jax.qr"
 """QR and null spaces on JAX, with derivatives at any rank."""
 
 from __future__ import annotations
@@ -33,9 +33,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tenet.dense.jax_drivers import anywhere
-from tenet.dense.jax_primitives import in_both_modes, with_rule
-from tenet.dense.jax_rules import (
+from tenet.backends.jax.drivers import anywhere
+from tenet.backends.jax.primitives import in_both_modes, with_rule
+from tenet.backends.jax.rules import (
     Arrays,
     Rule,
     anti_hermitian,
@@ -44,9 +44,9 @@ from tenet.dense.jax_rules import (
     matrix_sizes,
     solution_of,
 )
-from tenet.dense.jax_stacks import dagger, times
-from tenet.dense.jax_svd_rules import NULL, outside, read_alone
-from tenet.dense.packing import Array
+from tenet.backends.jax.stacks import dagger, times
+from tenet.backends.jax.svd_rules import NULL, outside, read_alone
+from tenet.blocks.packing import Array
 
 
 # %% tags=["export"]

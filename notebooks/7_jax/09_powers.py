@@ -20,7 +20,7 @@
 #
 # where $<j$ stands for the indices before $j$.
 
-# %% tags=["export", "hide-input"] module="tenet.dense.jax_triangles"
+# %% tags=["export", "hide-input"] module="tenet.backends.jax.triangles"
 """Powers and logarithms of one triangular JAX matrix, and their derivatives.
 
 An exponent of None means the logarithm.
@@ -38,19 +38,20 @@ import numpy as np
 from jax import lax
 from jax.scipy.linalg import solve_triangular
 
-from tenet.dense.jax_drivers import anywhere
-from tenet.dense.jax_each import each
-from tenet.dense.jax_factorize import factorize_p
-from tenet.dense.jax_primitives import matrix_function
-from tenet.dense.jax_rules import anti_hermitian
-from tenet.dense.jax_stacks import (
+from tenet.backends.jax.drivers import anywhere
+from tenet.backends.jax.factorize import factorize_p
+from tenet.backends.jax.primitives import matrix_function
+from tenet.backends.jax.rules import anti_hermitian
+from tenet.backends.jax.stacks import (
     arrange,
     dagger,
     from_stacks,
     one_each,
     to_stack,
 )
-from tenet.dense.packing import Array, Packing
+from tenet.backends.jax.unbatched import each
+from tenet.blocks.packing import Array, Packing
+from tenet.cache import cached
 from tenet.dense.powers import NOISE, on_the_cut
 
 
@@ -173,7 +174,7 @@ assert np.allclose(found, (ahead - behind) / 2e-5)
 # the result is no triangle, we make it NaN. A TPU has neither, and is left
 # with the Hermitian shortcut below.
 
-# %% tags=["export"] module="tenet.dense.jax_powers"
+# %% tags=["export"] module="tenet.backends.jax.powers"
 """Powers and logarithms on JAX, with derivatives of every order."""
 
 
@@ -206,7 +207,7 @@ def factorize(name: str, a: Array) -> list[Array]:
 
 # %% [markdown]
 # A singular matrix may still have roots. As [on
-# NumPy](../2_blocks/06_exponential.py), we put its null vectors first and make
+# NumPy](../6_numpy/06_expm.py), we put its null vectors first and make
 # their columns exactly zero. A shear of the basis then clears their rows too.
 # If that takes an enormous shear, there is a Jordan block at zero, and no
 # principal root.
@@ -323,7 +324,7 @@ def by_eigh(
     return v @ (divided * (dagger(v) @ directions[0] @ v)) @ dagger(v)
 
 
-@functools.lru_cache(maxsize=64)
+@cached(most=64)
 def power_derivative(exponent: float | None) -> Any:
     """The `evaluate` of `matrix_function`, for one exponent."""
 

@@ -26,7 +26,7 @@
 # apart. So we ask $f$ itself. The mean slope is good if the two slopes nearly
 # agree, and if it explains the change of $f$ to within rounding.
 
-# %% tags=["export", "hide-input"] module="tenet.dense.jax_funm"
+# %% tags=["export", "hide-input"] module="tenet.backends.jax.funm"
 """A user's function of a spectrum on JAX, with two derivatives."""
 
 from __future__ import annotations
@@ -40,23 +40,23 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tenet.dense.jax_factorize import factorize_p
-from tenet.dense.jax_primitives import matrix_function, with_rule
-from tenet.dense.jax_rules import Arrays, column_sizes
-from tenet.dense.jax_spectral import (
+from tenet.backends.jax.factorize import factorize_p
+from tenet.backends.jax.primitives import matrix_function, with_rule
+from tenet.backends.jax.rules import Arrays, column_sizes
+from tenet.backends.jax.spectral import (
     as_matrices,
     columns_of,
     stacks_of,
     to_rows,
 )
-from tenet.dense.jax_stacks import (
+from tenet.backends.jax.stacks import (
     dagger,
     from_stacks,
     own_settings,
     times,
     to_stack,
 )
-from tenet.dense.packing import Array, Packing
+from tenet.blocks.packing import Array, Packing
 
 
 # %% tags=["export"]

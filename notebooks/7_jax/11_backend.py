@@ -1,7 +1,7 @@
 # %% [markdown]
 # # Tensors on JAX
 #
-# It remains to assemble the [backend](../2_blocks/08_backend.py), and to tell
+# It remains to assemble the [backend](../2_blocks/07_protocol.py), and to tell
 # JAX what a tensor is. No decomposition changes by a line.
 #
 # ## A norm with a derivative at zero
@@ -13,7 +13,7 @@
 # To cover the whole range of magnitudes without a branch, the squares are
 # summed at three scales at once.
 
-# %% tags=["export", "hide-input"] module="tenet.dense.jax_backend"
+# %% tags=["export", "hide-input"] module="tenet.backends.jax.backend"
 """The dense kernels on JAX."""
 
 from __future__ import annotations
@@ -27,19 +27,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tenet.dense import (
-    jax_exponential,
-    jax_funm,
-    jax_powers,
-    jax_qr,
-    jax_spectral,
-)
-from tenet.dense.backend import Kernel, TracingBackend, get_backend
-from tenet.dense.boxes import Plan
-from tenet.dense.jax_each import each
-from tenet.dense.jax_primitives import with_rule
-from tenet.dense.jax_shuffle import Shuffle, shuffle
-from tenet.dense.jax_stacks import (
+from tenet.backends.jax import expm as jax_exponential
+from tenet.backends.jax import funm as jax_funm
+from tenet.backends.jax import powers as jax_powers
+from tenet.backends.jax import qr as jax_qr
+from tenet.backends.jax import spectral as jax_spectral
+from tenet.backends.jax.primitives import with_rule
+from tenet.backends.jax.sparse import Shuffle, shuffle
+from tenet.backends.jax.stacks import (
     arrange,
     equal,
     from_stacks,
@@ -48,8 +43,11 @@ from tenet.dense.jax_stacks import (
     times,
     to_stack,
 )
-from tenet.dense.numpy_backend import transposed
-from tenet.dense.packing import Array, Packing
+from tenet.backends.jax.unbatched import each
+from tenet.backends.numpy.backend import transposed
+from tenet.backends.protocol import Kernel, TracingBackend, get_backend
+from tenet.blocks.packing import Array, Packing
+from tenet.blocks.plans import Plan
 from tenet.tensor import SymmetricTensor, wrap
 
 
@@ -103,11 +101,9 @@ assert np.allclose(jax.hessian(lambda x: norm(x) ** 2)(jnp.zeros(1)), 2)
 
 # %% tags=["export"]
 def move(flat: Array, plan: Plan) -> Array:
-    sources, targets, weights = (
-        plan.table if plan.worth_a_table else plan.make_table()
-    )
-    if targets is None:
-        targets = np.arange(plan.target.size)
+    table = plan.table if plan.keeps_table else plan.make_table()
+    sources, targets = table.sources, table.targets
+    weights = table.weights if table.weighted else None
     flat = flat.astype(plan.mixing.result_type(flat.dtype))
     return shuffle(
         flat, Shuffle(sources, targets, weights, (flat.size, plan.target.size))

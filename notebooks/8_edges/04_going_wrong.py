@@ -158,12 +158,12 @@ with assert_raises_regex(ValueError, "MAX_ENTRIES"):
 # Some failures need time rather than an odd input. Each of these has a test:
 #
 # - Caches that grow with every new bond:
-#   [all are bounded](../2_blocks/01_ground_rules.py).
+#   [all are bounded](../2_blocks/01_arguments.py).
 # - A fork after threads have started: the child
-#   [starts afresh](../2_blocks/03_threads.py).
+#   [starts afresh](../6_numpy/01_threads.py).
 # - Ctrl-C while BLAS is held to one thread: the setting is restored.
 # - Calls from several threads: they share only results that never change.
-# - A crash while saving: [the old file stays](01_saving.py).
+# - A crash while saving: [the old file stays](01_storage.py).
 #
 # ## Exercises
 #

@@ -4,9 +4,9 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Array = NDArray[Any]
+from tenet.dense.scaling import Array, exponent_of, rescaled
 
 
 def as_matrix(a: ArrayLike) -> Array:
@@ -22,23 +22,18 @@ def as_matrix(a: ArrayLike) -> Array:
     return a.astype(np.promote_types(a.dtype, least), order="F")
 
 
-def shifted(a: Array, exponents: ArrayLike) -> Array:
-    """``a * 2**exponents``, even where that power alone would overflow."""
-    result = np.empty_like(a)
-    with np.errstate(over="ignore", under="ignore"):
-        result.real = np.ldexp(a.real, exponents)
-        if np.iscomplexobj(a):
-            result.imag = np.ldexp(a.imag, exponents)
-    if not np.isfinite(result).all():
-        raise ValueError(f"a column's norm overflows {a.dtype}")
-    return result
-
-
 def balanced(a: Array) -> tuple[Array, Array]:
-    """Columns of size near 1, and the exponents that `shifted` restores."""
-    sizes = np.maximum(abs(a.real), abs(a.imag)).max(axis=0, initial=0)
-    exponents = np.frexp(sizes)[1]
-    return shifted(a, -exponents), exponents
+    """Columns of size near 1, and the exponents that restore them."""
+    exponents = exponent_of(a, axis=0)
+    return rescaled(a, -exponents), exponents
+
+
+def unbalanced(r: Array, exponents: Array) -> Array:
+    """Undo `balanced` on the columns of R."""
+    r = rescaled(r, exponents)
+    if not np.isfinite(r).all():
+        raise ValueError(f"a column's norm overflows {r.dtype}")
+    return r
 
 
 def dot(x: Array, y: Array) -> Any:

@@ -6,14 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tenet.dense.columns import (
-    Array,
-    as_matrix,
-    balanced,
-    dot,
-    length,
-    shifted,
-)
+from tenet.dense.columns import as_matrix, balanced, dot, length, unbalanced
+from tenet.dense.scaling import Array, rescaled
 
 
 def project_out(q: Array, v: Array) -> Array:
@@ -36,7 +30,7 @@ def split(q: Array, v: Array, twice: bool) -> tuple[Array, Any, Array | None]:
         v, shift = balanced(v)  # what is left may be tiny
         exponent += shift
         before = length(v)
-        amounts += shifted(project_out(q, v), exponent)
+        amounts += rescaled(project_out(q, v), exponent)
         if (after := length(v)) > enough * before:
             return amounts, np.ldexp(after, exponent), v / after
     return amounts, 0, None
@@ -94,4 +88,4 @@ def mgs(a: ArrayLike, reorthogonalize: bool = True) -> tuple[Array, Array]:
         q[:, j] = new_direction(q[:, :j]) if unit is None else unit
     for j in range(k, n):  # a wide matrix: q is already a whole basis
         r[:, j] = split(q, a[:, j], twice=True)[0]
-    return q, shifted(r, exponents)
+    return q, unbalanced(r, exponents)

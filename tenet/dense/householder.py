@@ -6,14 +6,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tenet.dense.columns import (
-    Array,
-    as_matrix,
-    balanced,
-    dot,
-    length,
-    shifted,
-)
+from tenet.dense.columns import as_matrix, balanced, dot, length, unbalanced
+from tenet.dense.scaling import Array
 
 
 def phase(z: Array) -> Any:
@@ -95,4 +89,4 @@ def hqr(
         r[j, j] = abs(r[j, j])
     for j in reversed(range(min(m, n))):
         reflect(mirrors[j], q[j:, j:])
-    return q, shifted(np.triu(r[:k]), exponents)
+    return q, unbalanced(np.triu(r[:k]), exponents)

@@ -1,4 +1,4 @@
-# Exported from notebooks/2_blocks/02_packing.py
+# Exported from notebooks/2_blocks/04_packing.py
 """Sizes of arrays, without overflow or underflow."""
 
 from __future__ import annotations
@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tenet.dense.packing import (
+from tenet.blocks.packing import (
     Matrix,
 )
+from tenet.dense.scaling import exponent_of, rescaled
 
 # BLAS wakes its threads for a longer dot product. They then spin for
 # milliseconds, on the cores that the next factorization needs.
@@ -44,17 +45,6 @@ def sum_of_squares(flat: Matrix) -> Any:
 def all_finite(flat: Matrix) -> bool:
     """Whether a contiguous vector is free of NaN and infinity."""
     return math.isfinite(sum_of_squares(flat)) or bool(np.isfinite(flat).all())
-
-
-def rescaled(array: Matrix, exponent: int) -> Matrix:
-    """``array * 2**exponent``, even where that power is out of range."""
-    half = exponent // 2
-    return array * 2.0**half * 2.0 ** (exponent - half)
-
-
-def exponent_of(array: Matrix) -> int:
-    """The power of two just above the largest magnitude."""
-    return math.frexp(np.abs(array).max(initial=0))[1]
 
 
 def vector_norm(flat: Matrix) -> Any:

@@ -1,10 +1,8 @@
-# Exported from notebooks/2_blocks/06_exponential.py
+# Exported from notebooks/2_blocks/06_powers.py
 """Principal powers and logarithms of NumPy matrices.
 
 An exponent of None means the logarithm.
 """
-
-from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
@@ -13,10 +11,11 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from tenet.dense import drivers, singular
+from tenet.backends.numpy import drivers
+from tenet.backends.numpy import svd as singular
+from tenet.backends.numpy.threads import run_each
+from tenet.blocks.packing import Matrix, Packing
 from tenet.dense.magnitude import vector_norm
-from tenet.dense.packing import Matrix, Packing
-from tenet.dense.threads import run_each
 
 NOISE = 8  # roundings of the norm, up to which a value may be a zero
 

@@ -1,4 +1,4 @@
-# Exported from notebooks/4_tensors/05_algebra.py
+# Exported from notebooks/4_tensors/05_arithmetic.py
 """Sums, multiples, norms and inner products."""
 
 from __future__ import annotations
@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from tenet.arguments import as_tolerance
-from tenet.dense.backend import backend_of
-from tenet.dense.packing import (
+from tenet.backends.protocol import backend_of
+from tenet.blocks.packing import (
     Array,
     promoted,
 )

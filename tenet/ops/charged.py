@@ -1,4 +1,4 @@
-# Exported from notebooks/6_algebra/02_reshaping.py
+# Exported from notebooks/4_tensors/10_reshaping.py
 """Operators that change the charge."""
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tenet.dense.packing import Array
+from tenet.blocks.packing import Array
 from tenet.ops.convert import from_dense
 from tenet.structure.layout import (
     Structure,

@@ -1,16 +1,15 @@
-# Exported from notebooks/4_tensors/05_algebra.py
+# Exported from notebooks/4_tensors/05_arithmetic.py
 """Tensors as maps: the adjoint, and composition."""
 
 from __future__ import annotations
 
-import functools
-
-from tenet.dense.backend import backend_of
-from tenet.dense.packing import (
+from tenet.backends.protocol import backend_of
+from tenet.blocks.packing import (
     Packing,
     scale_columns,
     scale_rows,
 )
+from tenet.cache import cached
 from tenet.structure.layout import (
     Structure,
     in_map_order,
@@ -28,7 +27,7 @@ from tenet.tensor import (
 )
 
 
-@functools.lru_cache(maxsize=1024)
+@cached()
 def mirrored(structure: Structure) -> Structure:
     legs = tuple(leg.mirrored() for leg in structure.legs)
     return structure_of(structure.provider, legs)
@@ -69,7 +68,7 @@ def dagger(t: SymmetricTensor) -> SymmetricTensor:
     return result
 
 
-@functools.lru_cache(maxsize=1024)
+@cached()
 def union(*lists: SectorList) -> SectorList:
     longest = max(lists, key=lambda labels: len(labels.sectors))
     if not any(-1 in positions(labels, longest) for labels in lists):
@@ -89,7 +88,7 @@ def common_packings(*structures: Structure) -> tuple[Packing, ...]:
     )
 
 
-@functools.lru_cache(maxsize=1024)
+@cached()
 def composition(
     a: Structure, b: Structure
 ) -> tuple[Structure, tuple[Packing, ...]]:

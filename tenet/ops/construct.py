@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from tenet.arguments import as_dtype
+from tenet.backends.protocol import backend_of
+from tenet.blocks.packing import Array, Matrix
 from tenet.cache import lazy
-from tenet.dense.backend import backend_of
-from tenet.dense.packing import Array, Matrix
 from tenet.structure.layout import Structure, as_structure, boxes_of
 from tenet.structure.legs import OUT, Leg, Side
 from tenet.structure.spaces import GradedSpace

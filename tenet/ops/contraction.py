@@ -1,13 +1,13 @@
-# Exported from notebooks/6_algebra/01_contraction.py
+# Exported from notebooks/4_tensors/09_contraction.py
 """Contraction of two tensors, and traces."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from tenet.arguments import as_axes, as_integer, as_pair
+from tenet.cache import cached
 from tenet.ops.arithmetic import inner
 from tenet.ops.composition import compose, dagger
 from tenet.ops.construct import identity
@@ -53,7 +53,7 @@ class Pairing(NamedTuple):
     free: Axes
 
 
-@functools.lru_cache(maxsize=1024)
+@cached()
 def pairing(a: Structure, b: Structure, mine: Axes, theirs: Axes) -> Pairing:
     twisted = tuple(
         x for x in mine if a.provider.symmetric and a.legs[x].leaves

@@ -1,4 +1,4 @@
-# Exported from notebooks/4_tensors/06_dense.py
+# Exported from notebooks/4_tensors/06_convert.py
 """Conversion to and from dense arrays."""
 
 from __future__ import annotations
@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tenet.arguments import as_tolerance
-from tenet.dense.backend import backend_of
-from tenet.dense.packing import Array
+from tenet.backends.protocol import backend_of
+from tenet.blocks.packing import Array
 from tenet.ops.arithmetic import weighted
 from tenet.structure.expansion import (
     dense_plan,

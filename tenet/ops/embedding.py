@@ -1,4 +1,4 @@
-# Exported from notebooks/6_algebra/02_reshaping.py
+# Exported from notebooks/4_tensors/10_reshaping.py
 """Tensors on larger spaces."""
 
 from __future__ import annotations
@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tenet.arguments import as_axes, as_dtype
-from tenet.cache import cache_bytes
-from tenet.dense.backend import backend_of
-from tenet.dense.boxes import Boxes, Mixing, Plan
+from tenet.backends.protocol import backend_of
+from tenet.blocks.plans import Boxes, Plan, copying
+from tenet.cache import cached_arrays
 from tenet.ops.construct import on_side
 from tenet.ops.moves import follow
 from tenet.structure.layout import (
@@ -29,7 +29,7 @@ from tenet.structure.tables import Numbering, find_rows
 from tenet.tensor import SymmetricTensor, check_tensor, wrap
 
 
-@cache_bytes(2**26)
+@cached_arrays()
 def embedding(
     small: Structure, large: Structure, shifted: tuple[int, ...]
 ) -> Route:
@@ -49,9 +49,7 @@ def embedding(
     corners = Boxes(
         target.size, target.offsets[blocks] + skipped, source.dims, strides
     )
-    each = np.arange(len(blocks))
-    copy = Mixing(each, each, np.ones(len(each)))
-    return Route(large, [Plan(source, corners, copy)])
+    return Route(large, [Plan(source, corners, copying(len(blocks)))])
 
 
 def check_alike(old: Sequence[Leg], new: Sequence[Leg]) -> None:

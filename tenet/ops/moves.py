@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 from tenet.arguments import as_axes, as_flag, as_integer, as_pair
-from tenet.dense.backend import backend_of
+from tenet.backends.protocol import backend_of
 from tenet.structure.legs import IN, OUT, Side
 from tenet.structure.routes import (
     Crossings,

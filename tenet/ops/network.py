@@ -1,4 +1,4 @@
-# Exported from notebooks/6_algebra/01_contraction.py
+# Exported from notebooks/4_tensors/09_contraction.py
 """Contraction of a network, in Einstein's notation."""
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 
 import opt_einsum
 
+from tenet.cache import cached
 from tenet.errors import CapabilityError
 from tenet.ops.contraction import (
     arranged,
@@ -26,7 +27,7 @@ from tenet.tensor import SymmetricTensor, check_tensor
 Operand: TypeAlias = tuple[SymmetricTensor, list[Hashable]]
 
 
-@functools.lru_cache(maxsize=1024)
+@cached()
 def parse(equation: str) -> tuple[list[str], str]:
     inputs, arrow, output = "".join(equation.split()).partition("->")
     terms, counts = inputs.split(","), Counter(inputs.replace(",", ""))
@@ -45,7 +46,7 @@ def parse(equation: str) -> tuple[list[str], str]:
     return terms, output if arrow else "".join(free)
 
 
-@functools.lru_cache(maxsize=1024)
+@cached()
 def best_order(terms: tuple[str, ...], shapes: Any, optimize: Any) -> Any:
     counts = Counter("".join(terms))
     equation = (

@@ -1,4 +1,4 @@
-# Exported from notebooks/6_algebra/02_reshaping.py
+# Exported from notebooks/4_tensors/10_reshaping.py
 """Fusing and splitting legs, and trivial legs."""
 
 from __future__ import annotations

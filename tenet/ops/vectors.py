@@ -1,4 +1,4 @@
-# Exported from notebooks/6_algebra/02_reshaping.py
+# Exported from notebooks/4_tensors/10_reshaping.py
 """Tensors as plain vectors, isometrically."""
 
 from __future__ import annotations
@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from numpy.typing import ArrayLike
 
-from tenet.dense.packing import Array
+from tenet.blocks.packing import Array
 from tenet.ops.arithmetic import weighted
 from tenet.structure.layout import (
     Structure,

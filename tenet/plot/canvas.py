@@ -1,4 +1,4 @@
-# Exported from notebooks/8_edges/03_seeing.py
+# Exported from notebooks/8_edges/03_plot.py
 """What the plots share: axes, labels and magnitudes."""
 
 from __future__ import annotations
@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from tenet.dense.backend import backend_of
-from tenet.dense.packing import Matrix
+from tenet.backends.protocol import backend_of
+from tenet.blocks.packing import Matrix
 from tenet.display import (
     name_of,
 )

@@ -1,4 +1,4 @@
-# Exported from notebooks/8_edges/03_seeing.py
+# Exported from notebooks/8_edges/03_plot.py
 """The picture of a tensor's coupled-sector matrices."""
 
 from __future__ import annotations
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tenet.dense.packing import Indices, Matrix, Packing
+from tenet.blocks.packing import Indices, Matrix, Packing
 from tenet.display import (
     counted,
 )

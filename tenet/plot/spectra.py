@@ -1,4 +1,4 @@
-# Exported from notebooks/8_edges/03_seeing.py
+# Exported from notebooks/8_edges/03_plot.py
 """The picture of a spectrum, sector by sector."""
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tenet.dense.packing import Matrix, ragged
+from tenet.blocks.packing import Matrix, ragged
 from tenet.display import (
     ACCENT,
     GREY,

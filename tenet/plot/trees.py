@@ -1,4 +1,4 @@
-# Exported from notebooks/8_edges/03_seeing.py
+# Exported from notebooks/8_edges/03_plot.py
 """The picture of a fusion tree."""
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-# Exported from notebooks/8_edges/01_saving.py
+# Exported from notebooks/8_edges/01_storage.py
 """Write a file atomically, and read the arrays of an untrusted .npz."""
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from tenet.dense.packing import Matrix
+from tenet.blocks.packing import Matrix
 
 
 def replaceable(path: str) -> os.stat_result | None:

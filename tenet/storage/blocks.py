@@ -1,4 +1,4 @@
-# Exported from notebooks/8_edges/01_saving.py
+# Exported from notebooks/8_edges/01_storage.py
 """Label the rows and columns of a tensor's matrices by their trees."""
 
 from __future__ import annotations
@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from tenet.dense.packing import Indices, Matrix, join, ragged
+from tenet.blocks.packing import Indices, Matrix, join, ragged
 from tenet.storage.archive import (
     require,
 )

@@ -1,4 +1,4 @@
-# Exported from notebooks/8_edges/01_saving.py
+# Exported from notebooks/8_edges/01_storage.py
 """Symmetries and sectors as JSON, and back."""
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-# Exported from notebooks/8_edges/01_saving.py
+# Exported from notebooks/8_edges/01_storage.py
 """Nested Python values as JSON records and arrays, and back."""
 
 from __future__ import annotations
@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from tenet import limits
-from tenet.dense.backend import backend_of
-from tenet.dense.packing import Matrix
+from tenet.backends.protocol import backend_of
+from tenet.blocks.packing import Matrix
 from tenet.storage.archive import (
     Archive,
     require,

@@ -1,9 +1,8 @@
-# Exported from notebooks/4_tensors/06_dense.py
+# Exported from notebooks/4_tensors/06_convert.py
 """The plan that expands blocks into a dense array."""
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import Any, NamedTuple
 
@@ -11,9 +10,9 @@ import numpy as np
 import scipy.sparse
 
 from tenet import limits
-from tenet.cache import cache_bytes
-from tenet.dense.boxes import Boxes, Mixing, Plan
-from tenet.dense.packing import Indices, Matrix
+from tenet.blocks.packing import Indices, Matrix
+from tenet.blocks.plans import Boxes, Plan, SparseMap
+from tenet.cache import cached, cached_arrays
 from tenet.structure.layout import Structure, boxes_of, pairs_of
 from tenet.structure.tables import distinct
 from tenet.structure.trees import Forest
@@ -54,21 +53,17 @@ def nonzeros(forest: Forest, c: Sector) -> tuple[Indices, Indices, Any]:
 class Expansion(NamedTuple):
     """Blocks mixed into dense boxes, and each box's sectors and states."""
 
-    mixing: Mixing
+    mixing: SparseMap
     choices: Indices
     states: Indices
 
-    @property
-    def nbytes(self) -> int:
-        return self.mixing.nbytes + 2 * self.choices.nbytes
 
-
-@cache_bytes(2**27)
+@cached_arrays()
 def expansion_of(rows: Forest, cols: Forest) -> Expansion:
     pairs = pairs_of(rows, cols)
     blocks = np.arange(len(pairs.sector))
     if rows.provider.abelian or not blocks.size:
-        mixing = Mixing(blocks, blocks, np.ones(len(blocks)))
+        mixing = SparseMap(blocks, blocks)
         return Expansion(mixing, pairs.choices, 0 * pairs.choices)
     links = []
     for first in np.flatnonzero(np.diff(pairs.sector, prepend=-1)):
@@ -81,10 +76,12 @@ def expansion_of(rows: Forest, cols: Forest) -> Expansion:
         links.append((first + f[i] * width + g[j], states, product.data))
     sources, states, weights = map(np.concatenate, zip(*links))
     boxes, targets = distinct(np.hstack([pairs.choices[sources], states]))
-    return Expansion(Mixing(sources, targets, weights), *np.hsplit(boxes, 2))
+    return Expansion(
+        SparseMap(sources, targets, weights), *np.hsplit(boxes, 2)
+    )
 
 
-@functools.lru_cache(maxsize=256)
+@cached(most=256)
 def dense_shape(structure: Structure) -> tuple[int, ...]:
     provider = structure.provider
     provider.clebsch_gordan(*[provider.unit] * 3)  # anyons are refused here
@@ -93,7 +90,7 @@ def dense_shape(structure: Structure) -> tuple[int, ...]:
     return shape
 
 
-@cache_bytes(2**27)
+@cached_arrays()
 def dense_plan(structure: Structure, backwards: bool) -> Plan:
     """From the buffer to the flat dense array, or the adjoint of that."""
     shape = dense_shape(structure)
@@ -112,6 +109,8 @@ def dense_plan(structure: Structure, backwards: bool) -> Plan:
         dims[:, column], strides[:, column] = m[chosen], step * d[chosen]
     dense = Boxes(math.prod(shape), offsets, dims, strides)
     if backwards:
-        adjoint = Mixing(mixing.targets, mixing.sources, mixing.weights.conj())
+        adjoint = SparseMap(
+            mixing.targets, mixing.sources, mixing.weights.conj()
+        )
         return Plan(dense, boxes_of(structure), adjoint)
     return Plan(boxes_of(structure), dense, mixing)

@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
@@ -11,9 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tenet import limits
-from tenet.cache import cache_bytes, lazy
-from tenet.dense.boxes import Boxes
-from tenet.dense.packing import Indices, Packing, ragged
+from tenet.blocks.packing import Indices, Packing, ragged
+from tenet.blocks.plans import Boxes
+from tenet.cache import cached, cached_arrays, lazy
 from tenet.structure.legs import OUT, Leg
 from tenet.structure.spaces import GradedSpace, SectorList, sublist
 from tenet.structure.trees import Forest, forest_of
@@ -107,16 +106,16 @@ class Fused:
         return math.prod(space.dim for space, _ in self.factors)
 
 
-@functools.lru_cache(maxsize=1024)
+@cached()
 def positions(wanted: SectorList, among: SectorList) -> list[int]:
     """Where each wanted sector stands; -1 if nowhere."""
     return [among.position.get(c, -1) for c in wanted.sectors]
 
 
-fused_of = cache_bytes(2**25)(Fused)
+fused_of = cached_arrays()(Fused)
 
 
-@functools.lru_cache(maxsize=1024)
+@cached()
 def shared(first: SectorList, second: SectorList) -> SectorList:
     if len(second.sectors) < len(first.sectors):
         first, second = second, first
@@ -146,7 +145,7 @@ class Pairs:
         return np.hstack([rows.choices[self.row], cols.choices[self.col]])
 
 
-pairs_of = cache_bytes(2**26)(Pairs)
+pairs_of = cached_arrays()(Pairs)
 
 
 # A side is fused whole if it has few choices of sectors, or not many times as
@@ -235,7 +234,7 @@ class Structure:
         return f"Structure{self.legs!r}"
 
 
-@functools.lru_cache(maxsize=1024)
+@cached()
 def structure_of(provider: Symmetry, legs: tuple[Leg, ...]) -> Structure:
     return Structure(provider, legs)
 
@@ -288,4 +287,4 @@ def find_boxes(structure: Structure) -> Boxes:
     )
 
 
-boxes_of = cache_bytes(2**25)(find_boxes)
+boxes_of = cached_arrays()(find_boxes)

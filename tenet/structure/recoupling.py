@@ -11,9 +11,9 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 import scipy.sparse
 
-from tenet.cache import cache_bytes
-from tenet.dense.boxes import Mixing
-from tenet.dense.packing import Indices, Matrix
+from tenet.blocks.packing import Indices, Matrix
+from tenet.blocks.plans import SparseMap
+from tenet.cache import cached, cached_arrays
 from tenet.structure.layout import pairs_of
 from tenet.structure.tables import (
     Numbering,
@@ -57,7 +57,7 @@ def paths_of(rows: Forest, cols: Forest, number: Numbering) -> Indices:
     return cast("Indices", paths)
 
 
-@functools.lru_cache(maxsize=2**12)
+@cached(most=2**12)
 def bend_matrix(
     symmetry: Symmetry,
     dual: bool,
@@ -88,7 +88,7 @@ def bend(
         yield (c, flow, new, a), coefficient
 
 
-@cache_bytes(2**26, most=2**13)
+@cached_arrays(most=2**13)
 def swap_matrix(
     symmetry: Symmetry, over: bool, x: Sector, a: Sector, b: Sector, z: Sector
 ) -> Recoupling:
@@ -206,15 +206,6 @@ class Basis:
             self.factors.append(step)
 
 
-class Factors(list[Mixing]):
-    """Mixings to be applied one after another; nearly always just one."""
-
-    @property
-    def nbytes(self) -> int:
-        """The memory that they take."""
-        return sum([mixing.nbytes for mixing in self])
-
-
 def swaps(ring: tuple[int, ...]) -> Iterator[tuple[int, int, int]]:
     """Neighbour swaps that reach `ring`: the position and the two legs."""
     now = sorted(ring)
@@ -230,7 +221,7 @@ def recouple_paths(
     ring: tuple[int, ...],
     levels: tuple[int, ...] | None,
     whole: bool = False,
-) -> Factors:
+) -> list[SparseMap]:
     """A move, step by step, for any symmetry."""
     basis, size = Basis(*source, whole), len(ring)
     # Legs beyond the last one that moves can stay in the domain.
@@ -253,9 +244,9 @@ def recouple_paths(
         basis.apply(bend, at, 1, target[1].legs[size - 1 - at][1], False)
     blocks = find_rows(basis.paths, paths_of(*target, basis.number))
     *early, last = (factor.tocoo() for factor in basis.factors)
-    factors = Factors([Mixing(x.col, x.row, x.data) for x in early])
+    factors = [SparseMap(x.col, x.row, x.data) for x in early]
     factors.append(
-        Mixing(last.col.astype(np.intp), blocks[last.row], last.data)
+        SparseMap(last.col.astype(np.intp), blocks[last.row], last.data)
     )
     return factors
 
@@ -271,7 +262,7 @@ def recouple_charges(
     target: tuple[Forest, Forest],
     ring: tuple[int, ...],
     levels: tuple[int, ...] | None,
-) -> Factors:
+) -> list[SparseMap]:
     """A move for an Abelian symmetry: a permutation with signs."""
     choices, is_odd = in_ring_order(*source), source[0].provider.is_odd
     blocks = find_rows(choices[:, ring], in_ring_order(*target))
@@ -284,17 +275,17 @@ def recouple_charges(
         ]
         for _, x, y in swaps(ring):
             signs[odd[x] & odd[y]] *= -1
-    return Factors([Mixing(np.arange(len(blocks)), blocks, signs)])
+    return [SparseMap(np.arange(len(blocks)), blocks, signs)]
 
 
-@cache_bytes(2**26)
+@cached_arrays()
 def recouple(
     source: tuple[Forest, Forest],
     target: tuple[Forest, Forest],
     ring: tuple[int, ...],
     levels: tuple[int, ...] | None,
     whole: bool = False,
-) -> Factors:
+) -> list[SparseMap]:
     """How the blocks of one pair of forests mix into those of another."""
     if source[0].provider.abelian or not pairs_of(*source).row.size:
         return recouple_charges(source, target, ring, levels)

@@ -3,15 +3,14 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tenet.cache import cache_bytes
-from tenet.dense.boxes import LARGEST_TABLE, SMALL_BOX, Mixing, Plan, chain
-from tenet.dense.packing import Matrix
+from tenet.blocks.packing import Matrix
+from tenet.blocks.plans import LARGEST_TABLE, SMALL_BOX, Plan, SparseMap, chain
+from tenet.cache import cached, cached_arrays
 from tenet.errors import CapabilityError
 from tenet.structure.layout import (
     Pairs,
@@ -44,28 +43,28 @@ def ring_of(structure: Structure) -> tuple[int, ...]:
     return structure.out_axes + structure.in_axes[::-1]
 
 
-@functools.lru_cache(maxsize=1024)
+@cached()
 def twists_of(labels: SectorList) -> Matrix:
     """The twist of each sector."""
     return np.array([labels.provider.twist(c) for c in labels.sectors])
 
 
-@cache_bytes(2**26)
+@cached_arrays()
 def with_twists(
-    mixing: Mixing, pairs: Pairs, twists: Any, turns: int
-) -> Mixing:
+    mixing: SparseMap, pairs: Pairs, twists: Any, turns: int
+) -> SparseMap:
     weights = mixing.weights
     for column, labels in twists:
         phases = twists_of(labels) ** float(turns)
         weights = weights * phases[pairs.choices[mixing.sources, column]]
-    return Mixing(mixing.sources, mixing.targets, weights)
+    return SparseMap(mixing.sources, mixing.targets, weights)
 
 
 def plans_between(
     source: Structure,
     target: Structure,
     axes: tuple[int, ...],
-    factors: Sequence[Mixing],
+    factors: Sequence[SparseMap],
 ) -> list[Plan]:
     """The plans that mix blocks, where new axis i is old axis ``axes[i]``."""
     # A plan wants the axes of both sets of boxes in the same order.
@@ -83,7 +82,7 @@ def plans_between(
     )
 
 
-@cache_bytes(2**27, most=2**11)
+@cached_arrays(most=2**11)
 def route_of(
     source: Structure,
     axes: tuple[int, ...],

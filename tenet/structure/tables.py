@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tenet import limits
-from tenet.dense.packing import Indices, ragged
+from tenet.blocks.packing import Indices, ragged
 from tenet.symmetry.protocol import Sector
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from tenet import limits
-from tenet.cache import cache_bytes, lazy
+from tenet.cache import cached_arrays, lazy
 from tenet.structure.spaces import SectorList, sector_list
 from tenet.structure.tables import (
     Numbering,
@@ -210,4 +210,4 @@ class Forest:
         return trees
 
 
-forest_of = cache_bytes(2**26)(Forest)
+forest_of = cached_arrays()(Forest)

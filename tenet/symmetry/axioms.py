@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from tenet.dense.packing import Matrix
+from tenet.blocks.packing import Matrix
+from tenet.cache import cached
 from tenet.errors import CapabilityError
 from tenet.symmetry.protocol import (
     Sector,
@@ -21,7 +22,7 @@ from tenet.symmetry.protocol import (
 )
 
 
-@functools.lru_cache(maxsize=4096)
+@cached(most=4096)
 def f_tensor(symmetry: Symmetry, *sectors: Sector) -> Matrix:
     """F with its four vertex axes; empty where fusion forbids it."""
     a, b, c, d, e, f = sectors

@@ -10,8 +10,8 @@ import numpy as np
 import scipy.sparse
 
 from tenet import limits
-from tenet.cache import cache_bytes
-from tenet.dense.packing import Indices, Matrix
+from tenet.blocks.packing import Indices, Matrix
+from tenet.cache import cached_arrays
 from tenet.symmetry.patterns import (
     Dynkin,
     dimension,
@@ -70,7 +70,7 @@ class Tops(NamedTuple):
         return 2 * self.first.nbytes + self.values.nbytes
 
 
-@cache_bytes(2**27)
+@cached_arrays()
 def tops_of(a: Dynkin, b: Dynkin, c: Dynkin) -> Tops:
     """The state of highest weight in each copy of `c` in ``a ⊗ b``."""
     x, y = irrep_of(a), irrep_of(b)
@@ -102,7 +102,7 @@ class Rung:
         self.nbytes = 2 * (self.states.nbytes + self.up.data.nbytes)
 
 
-rung_of = cache_bytes(2**26)(Rung)
+rung_of = cached_arrays()(Rung)
 
 
 def descend(x: Matrix, product: Rung, irrep: Rung) -> Matrix:
@@ -155,10 +155,10 @@ class Coupling:
         self.nbytes = 2 * values.nbytes
 
 
-coupling_of = cache_bytes(2**27)(Coupling)
+coupling_of = cached_arrays()(Coupling)
 
 
-@cache_bytes(2**26)
+@cached_arrays()
 def dense_coupling(a: Dynkin, b: Dynkin, c: Dynkin) -> Matrix:
     """The coefficients as an array, with axes a, b, c, copy."""
     shape = tops_of(a, b, c).values.shape[1], *map(dimension, (a, b, c))

@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from typing import Any, TypeAlias
@@ -11,8 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tenet import limits
-from tenet.cache import cache_bytes
-from tenet.dense.packing import Indices, Matrix, ragged
+from tenet.blocks.packing import Indices, Matrix, ragged
+from tenet.cache import cached, cached_arrays
 
 Dynkin: TypeAlias = tuple[int, ...]
 
@@ -22,7 +21,7 @@ def row_lengths(dynkin: Dynkin) -> list[int]:
     return [sum(dynkin[row:]) for row in range(len(dynkin) + 1)]
 
 
-@functools.lru_cache(maxsize=2**14)
+@cached(most=2**14)
 def dimension(dynkin: Dynkin) -> int:
     """The number of states, by Weyl's formula."""
     rows = row_lengths(dynkin)
@@ -113,7 +112,7 @@ class Irrep:
         return which, self.by_code[first[which] + place]
 
 
-irrep_of = cache_bytes(2**26)(Irrep)
+irrep_of = cached_arrays()(Irrep)
 
 
 def fitting(a: Dynkin, b: Dynkin) -> tuple[Indices, Indices]:

@@ -1,4 +1,4 @@
-# Exported from notebooks/3_symmetries/06_products.py
+# Exported from notebooks/3_symmetries/06_product.py
 """The product of any number of symmetries."""
 
 from __future__ import annotations
@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from tenet.dense.packing import Matrix
+from tenet.blocks.packing import Matrix
+from tenet.cache import cached
 from tenet.symmetry.protocol import Sector, Symmetry
 
 
@@ -132,7 +133,7 @@ class ProductProvider(Symmetry):
         )
 
 
-@functools.lru_cache(maxsize=2**13)
+@cached(most=2**13)
 def fusion_of(
     product: ProductProvider, a: ProductSector, b: ProductSector
 ) -> dict[Sector, int]:

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import tenet
-from tenet.cache import cache_bytes
-from tenet.dense.packing import Matrix
+from tenet.blocks.packing import Matrix
+from tenet.cache import cached_arrays
 from tenet.errors import CapabilityError
 
 Sector: TypeAlias = Any  # anything hashable that can be sorted
@@ -129,7 +129,7 @@ def multiplicity(symmetry: Symmetry, a: Sector, b: Sector, c: Sector) -> int:
     return symmetry.fuse(a, b).get(c, 0)
 
 
-@cache_bytes(2**27, most=2**13)
+@cached_arrays(most=2**13)
 def f_matrix(
     symmetry: Symmetry, a: Sector, b: Sector, c: Sector, d: Sector
 ) -> Recoupling:

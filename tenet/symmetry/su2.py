@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -11,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from tenet.arguments import as_integer
-from tenet.cache import cache_bytes
-from tenet.dense.packing import Matrix
+from tenet.blocks.packing import Matrix
+from tenet.cache import cached, cached_arrays
 from tenet.symmetry.protocol import Sector, Symmetry
 
-comb = functools.lru_cache(maxsize=2**16)(math.comb)
+comb = cached(most=2**16)(math.comb)
 
 
 def times_root(total: int, numerator: int, denominator: int) -> float:
@@ -29,7 +28,7 @@ def excesses(a: int, b: int, c: int) -> tuple[int, int, int]:
     return (a + b - c) // 2, (a + c - b) // 2, (b + c - a) // 2
 
 
-@cache_bytes(2**26)
+@cached_arrays()
 def clebsch_gordan(a: int, b: int, c: int) -> Matrix:
     """Condon-Shortley coefficients for doubled spins, m descending."""
     p, q, r = excesses(a, b, c)
@@ -50,14 +49,14 @@ def clebsch_gordan(a: int, b: int, c: int) -> Matrix:
     return table
 
 
-@functools.lru_cache(maxsize=2**14)
+@cached(most=2**14)
 def triangle(a: int, b: int, c: int) -> int:
     """The integer ``(p + q + r + 1)! / (p! q! r!)`` of one face."""
     p, q, r = excesses(a, b, c)
     return (p + q + r + 1) * comb(p + q + r, p) * comb(q + r, q)
 
 
-@functools.lru_cache(maxsize=2**12)
+@cached(most=2**12)
 def recoupling(a: int, b: int, c: int, d: int, e: int, f: int) -> float:
     """The F symbol for doubled spins."""
     faces = (a, b, e), (c, d, e), (b, c, f), (a, d, f)

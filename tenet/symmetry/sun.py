@@ -14,8 +14,8 @@ import numpy as np
 
 from tenet import limits
 from tenet.arguments import as_integer
-from tenet.cache import cache_bytes
-from tenet.dense.packing import Indices, Matrix
+from tenet.blocks.packing import Indices, Matrix
+from tenet.cache import cached, cached_arrays
 from tenet.symmetry.coupling import (
     coupling_of,
     dense_coupling,
@@ -31,7 +31,7 @@ from tenet.symmetry.patterns import (
 from tenet.symmetry.protocol import Sector, Symmetry
 
 
-@cache_bytes(2**26)
+@cached_arrays()
 def triples_of(a: Dynkin, b: Dynkin, c: Dynkin, d: Dynkin) -> Indices:
     """The states of weight `d`, as (a, b, place) and as (b, c, place)."""
     x, y, z = irrep_of(a), irrep_of(b), irrep_of(c)
@@ -42,7 +42,7 @@ def triples_of(a: Dynkin, b: Dynkin, c: Dynkin, d: Dynkin) -> Indices:
     )
 
 
-@cache_bytes(2**27)
+@cached_arrays()
 def tree_of(from_left: bool, inner: Dynkin, *outer: Dynkin) -> Matrix:
     """The top of d in ``a ⊗ b ⊗ c``; axes two vertices and the triple."""
     a, b, c, d = outer
@@ -84,7 +84,7 @@ class SUNSector:
         object.__setattr__(self, "dynkin", tuple(labels))
 
 
-@functools.lru_cache(maxsize=2**12)
+@cached(most=2**12)
 def fusion(a: Dynkin, b: Dynkin) -> Mapping[Sector, int]:
     size = dimension(a) * dimension(b)
     limits.check_limit(size, "MAX_IRREP_DIM", f"states of {a} ⊗ {b}")

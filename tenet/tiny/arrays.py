@@ -1,4 +1,4 @@
-# Exported from notebooks/1_matrices/03_float32_in_c.py
+# Exported from notebooks/1_matrices/03_tiny.py
 """Convert input to the arrays that C expects, or refuse it."""
 
 import numpy as np

@@ -1,17 +1,19 @@
-# Exported from notebooks/1_matrices/03_float32_in_c.py
+# Exported from notebooks/1_matrices/03_tiny.py
 """Load the C kernels, hand them arrays, and raise their errors."""
 
 import ctypes
 import math
 import struct
 import sys
-from functools import cache, lru_cache
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from tenet.cache import cached
 
 Floats = NDArray[np.float32]
 
@@ -56,7 +58,7 @@ class Batch(NamedTuple):
     workspace: Any  # a ctypes type: calling it allocates the bytes
 
 
-@lru_cache(maxsize=256)
+@cached(most=256)
 def plan(shape: tuple[int, ...], option: int, kernel: str) -> Batch:
     """Check a shape, and ask a kernel how much workspace it needs."""
     m, n = shape[-2:]

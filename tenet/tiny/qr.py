@@ -1,4 +1,4 @@
-# Exported from notebooks/1_matrices/03_float32_in_c.py
+# Exported from notebooks/1_matrices/03_tiny.py
 """QR decompositions by the float32 C kernels."""
 
 from typing import Literal

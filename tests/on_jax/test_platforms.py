@@ -12,7 +12,7 @@ from jax import export
 
 import tenet
 from tenet import IN, OUT, GradedSpace, Leg, SymmetricTensor, dagger, linalg
-from tenet.dense import jax_drivers
+from tenet.backends.jax import drivers as jax_drivers
 from tenet.symmetry import SU2, U1, SU2Sector, fZ2
 from tests.examples import assert_close, assert_isometry, matrix_map
 from tests.on_jax.differences import probe

@@ -9,7 +9,7 @@ from jax import export
 
 import tenet
 from tenet import IN, OUT, GradedSpace, Leg, SymmetricTensor, adjoint, linalg
-from tenet.dense.jax_stacks import arrange
+from tenet.backends.jax.stacks import arrange
 from tenet.symmetry import U1
 from tests.examples import assert_close, matrix_map
 from tests.on_jax.differences import central, direction, probe

@@ -19,7 +19,7 @@ except (OSError, EOFError, ValueError) as error:
 if options.jax:
     import jax
 
-    from tenet.dense import jax_backend
+    from tenet.backends.jax import backend as jax_backend
 
     jax.config.update("jax_enable_x64", True)
     jax_backend.at_hand = lambda _: False  # or NumPy would do the work

@@ -8,8 +8,8 @@ from typing import TypeVar, cast
 import numpy as np
 
 from tenet.arguments import as_flag
-from tenet.dense.backend import Backend, backend_of
-from tenet.dense.packing import Array
+from tenet.backends.protocol import Backend, backend_of
+from tenet.blocks.packing import Array
 from tenet.tensor import (
     SymmetricTensor,
     with_stored,

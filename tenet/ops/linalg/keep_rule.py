@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tenet.arguments import as_choice, as_flag, as_integer, as_tolerance
-from tenet.dense.magnitude import rescaled
-from tenet.dense.packing import Matrix
+from tenet.blocks.packing import Matrix
+from tenet.dense.scaling import rescaled
 
 MODES = ("abs", "rel", "sum2", "rsum2", "sum1", "rsum1")
 

@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
@@ -11,9 +10,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from tenet.arguments import as_pair
-from tenet.dense.backend import Backend, Ranks, backend_of
+from tenet.backends.protocol import Backend, Ranks, backend_of
+from tenet.blocks.packing import Array
+from tenet.cache import cached
 from tenet.dense.magnitude import all_finite, sum_of_squares, vector_norm
-from tenet.dense.packing import Array
 from tenet.ops.moves import repartition
 from tenet.structure.layout import Structure, positions, structure_of
 from tenet.structure.legs import IN, OUT, Leg
@@ -89,7 +89,7 @@ def full_ranks(structure: Structure) -> Ranks:
     return tuple(map(min, shapes))
 
 
-@functools.lru_cache(maxsize=1024)
+@cached()
 def frame_of(structure: Structure, bond: GradedSpace | None = None) -> Frame:
     labels, full = structure.labels, full_ranks(structure)
     if bond is None:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 import tenet
+from tenet.blocks.packing import Indices, Matrix
 from tenet.dense.magnitude import vector_norm
-from tenet.dense.packing import Indices, Matrix
 from tenet.ops.linalg.keep_rule import (
     Request,
     count_kept,

@@ -7,24 +7,24 @@ from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
-from tenet.dense.backend import Ranks, backend_of
-from tenet.dense.magnitude import vector_norm
-from tenet.dense.numpy_backend import (
+from tenet.backends.numpy.backend import (
     eigh_blocks,
     finish_eigh,
     finish_svd,
     svd_stages,
 )
-from tenet.dense.packing import Matrix
-from tenet.dense.randomized import Sketch, sketch_blocks
-from tenet.dense.singular import Staged
+from tenet.backends.numpy.randomized import Sketch, sketch_blocks
+from tenet.backends.numpy.svd import Staged
+from tenet.backends.protocol import Ranks, backend_of
+from tenet.blocks.packing import Matrix
+from tenet.dense.magnitude import vector_norm
 from tenet.errors import StructureChangingError
+from tenet.ops.linalg.eigh import lower_hermitian
 from tenet.ops.linalg.gauge import Factors, gauged
-from tenet.ops.linalg.hermitian import lower_hermitian
 from tenet.ops.linalg.keep_rule import Request, as_request
 from tenet.ops.linalg.lowering import Axes, around, full_ranks, lower
 from tenet.ops.linalg.selection import BondSelection, select
-from tenet.ops.linalg.singular import is_randomized
+from tenet.ops.linalg.svd import is_randomized
 from tenet.structure.layout import Structure
 from tenet.structure.spaces import space_on
 from tenet.tensor import (

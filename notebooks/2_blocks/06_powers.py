@@ -1,0 +1,175 @@
+# %% [markdown]
+# # Powers and logarithms
+#
+# A function of a matrix acts on its eigenvalues: $f(A) = V f(W) V^{-1}$. For a
+# Hermitian matrix that is also the algorithm. Others may have no good $V$, and
+# go to SciPy's Schur methods.
+#
+# A density matrix often has eigenvalues like $-10^{-17}$. Taken at face value
+# they would make its square root complex, so within rounding we count them as
+# zero. For a positive power, rounding is judged by the *whole* buffer, since a
+# block may be nothing but noise. A value of $+10^{-17}$ from a factorization
+# is noise just as well. One that stands on the diagonal of a diagonal block is
+# exact, and we leave it alone.
+
+# %% tags=["export"] module="tenet.dense.powers"
+"""Principal powers and logarithms of NumPy matrices.
+
+An exponent of None means the logarithm.
+"""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from tenet.backends.numpy import drivers
+from tenet.backends.numpy import svd as singular
+from tenet.backends.numpy.threads import run_each
+from tenet.blocks.packing import Matrix, Packing
+from tenet.dense.magnitude import vector_norm
+
+NOISE = 8  # roundings of the norm, up to which a value may be a zero
+
+
+def on_the_cut(values: Any) -> Any:
+    """Which values are negative; rounding must not pick their branch."""
+    return abs(values.imag) < -values.real * np.finfo(values.dtype).eps ** 0.5
+
+
+def of_values(values: Matrix, exponent: float | None, noise: Any) -> Matrix:
+    """The function of each value; negative ones within `noise` are zero."""
+    negative = on_the_cut(values)
+    values = np.where(negative, values.real, values)
+    values[negative & (abs(values) <= noise)] = 0
+    values = values + 0j if (values.real < 0).any() else values
+    with np.errstate(all="ignore"):
+        return np.log(values) if exponent is None else values**exponent
+
+
+def of_diagonals(
+    values: Matrix, sizes: Sequence[int], exponent: float | None
+) -> Matrix:
+    """`power`, for diagonal blocks of these sizes and with these values."""
+    scale = vector_norm(values)
+    if (exponent or 0) <= 0 and on_the_cut(values).any():
+        blocks = np.split(values, np.cumsum(sizes)[:-1])
+        scale = np.repeat(list(map(vector_norm, blocks)), sizes)
+    return of_values(
+        values, exponent, NOISE * np.finfo(values.dtype).eps * scale
+    )
+
+
+# %% [markdown]
+# Schur methods want an invertible matrix. A singular one may still have roots,
+# so we split its null space off first. With the null vectors at the front of
+# the basis,
+#
+# $$A = \begin{pmatrix}0&X\\0&C\end{pmatrix},\qquad
+# A^p = \begin{pmatrix}0&XC^{-1}C^p\\0&C^p\end{pmatrix}.$$
+#
+# If $XC^{-1}$ is infinite or enormous, $A$ has a Jordan block at zero, and no
+# roots.
+
+
+# %% tags=["export"]
+def of_invertible(a: Matrix, exponent: float | None, eps: float) -> Matrix:
+    """SciPy's function, with the eigenvalues moved clear of the branch cut."""
+    t, q = scipy.linalg.schur(a, "complex")
+    w, turn = t.diagonal().copy(), 1.0
+    negative = abs(w.imag) < -w.real * eps**0.5
+    if (exponent or 0) > 0:
+        noise = negative & (abs(w) <= NOISE * eps * np.linalg.norm(a))
+        t, negative = t - 2 * np.diag(w * noise), negative & ~noise
+    if negative.any():
+        turn = np.exp(2j * eps**0.5)
+    with warnings.catch_warnings(action="ignore"):  # of being near singular
+        if exponent is None:
+            f = scipy.linalg.logm(t / turn) + np.log(turn) * np.eye(len(a))
+        elif exponent == 0.5:
+            f = scipy.linalg.sqrtm(t / turn) * turn**0.5
+        else:
+            f = scipy.linalg.fractional_matrix_power(t / turn, exponent)
+            f = f * turn**exponent
+    result: Matrix = q @ f @ q.conj().T
+    return result if negative.any() or a.dtype.kind == "c" else result.real
+
+
+# %% tags=["export"]
+def by_schur(a: Matrix, exponent: float | None) -> Matrix:
+    """The function of any one matrix; NaN if it has none."""
+    size, eps = float(abs(a).max()), float(np.finfo(a.dtype).eps)
+    unit, nulls = a.astype(np.result_type(a, float)) / size, 0
+    if (exponent or 0) > 0:
+        _, s, vh = singular.svd(unit)
+        nulls = int(np.count_nonzero(s <= NOISE * eps * np.linalg.norm(s)))
+    result: Matrix
+    if nulls:
+        kept, null = vh[:-nulls], vh[-nulls:]
+        image = unit @ kept.conj().T
+        try:
+            shear = np.linalg.solve((kept @ image).T, (null @ image).T).T
+        except np.linalg.LinAlgError:
+            return a * np.nan
+        if not abs(shear).max() <= 0.1 / eps**0.5:
+            return a * np.nan
+        inner = of_invertible(kept @ image, exponent, eps)
+        result = (kept.conj().T + null.conj().T @ shear) @ inner @ kept
+    else:
+        result = of_invertible(unit, exponent, eps)
+    if exponent is None:
+        result = result + np.log(size) * np.eye(len(a))
+    else:
+        result = result * np.power(size, exponent)
+    dtype = a.dtype.char.upper() if result.dtype == complex else a.dtype
+    return np.asarray(result, dtype)
+
+
+# %% [markdown]
+# Each block takes the simplest route that fits it.
+
+
+# %% tags=["export"]
+def power(flat: Matrix, packing: Packing, exponent: float | None) -> Matrix:
+    """The function of every matrix in a buffer; not finite if it has none."""
+    whole, rounding = vector_norm(flat), NOISE * np.finfo(flat.dtype).eps
+    positive = (exponent or 0) > 0
+
+    def one(a: Matrix) -> Any:
+        own = vector_norm(a.ravel())
+        noise = rounding * (whole if positive else own)
+        if np.count_nonzero(a) == np.count_nonzero(a.diagonal()):
+            return np.diag(of_values(a.diagonal(), exponent, noise))
+        if abs(a - a.conj().T).max() > rounding * own and own > noise / 2:
+            return by_schur(a, exponent)
+        w, v = drivers.eigh(0.5 * a + 0.5 * a.conj().T)
+        if positive:
+            w[abs(w) <= rounding * own] = 0
+        with np.errstate(all="ignore"):
+            return np.matmul(v * of_values(w, exponent, noise), v.conj().T)
+
+    blocks = (packing.split(flat),)
+    results = run_each(one, blocks, 30 * packing.work, packing.costs)
+    return np.concatenate(results, axis=None)
+
+
+# %%
+rng = np.random.default_rng(0)
+state = rng.normal(size=6)
+rho, triangle = np.outer(state, state), np.array([[4.0, 5], [0, 9]])
+packing = Packing([(6, 6), (2, 2)])
+roots = packing.split(power(np.append(rho, triangle), packing, 0.5))
+assert np.linalg.eigvalsh(rho)[0] < 0 and roots[0].dtype == float
+assert np.allclose(roots[0] @ roots[0], rho)
+assert np.allclose(roots[1], [[2, 1], [0, 3]])
+
+# %% [markdown]
+# ## Exercises
+#
+# 1. Find a matrix with no square root at all.
+
+# %% tags=["hide-cell"]
+# A root of this one would have zero eigenvalues, and so would square to zero.
+assert np.isnan(by_schur(np.array([[0.0, 1], [0, 0]]), 0.5)).all()

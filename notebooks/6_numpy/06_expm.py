@@ -1,0 +1,309 @@
+# %% [markdown]
+# # The exponential
+#
+# Time evolution needs $e^A = \sum_k A^k/k!$. Summing that series as it
+# stands is a famous way to get a wrong answer: for $e^{-30}$ the terms grow
+# to $10^{12}$ before they cancel to $10^{-13}$.
+
+# %% tags=["export", "hide-input"] module="tenet.backends.numpy.expm"
+"""The exponential of NumPy matrices, by scaling and squaring."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from tenet.backends.numpy.threads import run_each
+from tenet.blocks.packing import Indices, Matrix, Packing
+from tenet.cache import cached
+from tenet.dense.magnitude import vector_norm
+from tenet.dense.scaling import exponent_of, rescaled
+
+# %%
+naive = sum((-30.0) ** k / math.factorial(k) for k in range(150))
+assert abs(naive / math.exp(-30) - 1) > 1e6
+
+# %% [markdown]
+# *Scaling and squaring* avoids the hump. Since $e^A = (e^{A/2^s})^{2^s}$,
+# we halve $A$ until its series is tame, sum that, and square $s$ times.
+#
+# A polynomial of degree 18 is enough once $\lVert A\rVert\approx1$, and it
+# takes surprisingly few matrix products. Bader, Blanes and Casas found a way
+# with five: form $A^2$, $A^3$ and $A^6$, take five linear combinations $B_k$
+# of these powers, and then
+#
+# $$M = B_1B_5 + B_4,\qquad e^A\approx B_2 + (B_3 + M)\,M .$$
+
+# %% tags=["export"]
+# The coefficients of 1, A, A², A³ and A⁶ in each combination.
+COMBINATIONS = np.array(
+    [
+        [
+            0,
+            -0.10036558103014462,
+            -0.008029246482411569,
+            -0.00089213849804573,
+            0,
+        ],
+        [
+            0,
+            0.3978497494996451,
+            1.3678377846041172,
+            0.49828962252538267,
+            -0.0006378981945947233,
+        ],
+        [
+            -10.967639605296206,
+            1.680158138789062,
+            0.05717798464788655,
+            -0.0069821012248805206,
+            3.3497501708607047e-05,
+        ],
+        [
+            -0.09043168323908106,
+            -0.06764045190713819,
+            0.06759613017704597,
+            0.029555257042931552,
+            -1.391802575160607e-05,
+        ],
+        [
+            0,
+            0,
+            -0.09233646193671186,
+            -0.016936493900208172,
+            -1.400867981820361e-05,
+        ],
+    ]
+)
+DEGREES = np.array([0, 1, 2, 3, 6])
+
+# %% [markdown]
+# Such numbers are not to be taken on trust. Multiplied out, they must give
+# $1/k!$ for every $k$ up to 18.
+
+# %%
+table = np.zeros((5, 7))
+table[:, DEGREES] = COMBINATIONS
+b1, b2, b3, b4, b5 = map(np.polynomial.Polynomial, table)
+m = b1 * b5 + b4
+factorials = [float(math.factorial(k)) for k in range(19)]
+assert np.allclose(
+    (b2 + (b3 + m) * m).coef * factorials, 1, rtol=1e-14, atol=0
+)
+
+# %% [markdown]
+# How often must we halve? The first term left out is at most $\lVert
+# A^6\rVert^3\lVert A\rVert/19!$, and each halving divides it by $2^{19}$.
+# Using $A^6$ matters: for a large matrix, $\lVert A^6\rVert^{1/6}$ is far
+# below $\lVert A\rVert$.
+#
+# In imaginary time $A$ is Hermitian, and so are these five products. For
+# a large block we then compute little more than one triangle of each.
+
+# %% tags=["export"]
+MOST_SQUARINGS = 5
+STRIP = 100  # rows of a Hermitian product that are computed at a time
+STACKED = 48  # up to this size, several matrices may share a stack
+
+
+def largest_norm(stack: Matrix) -> float:
+    if len(stack) == 1:
+        return float(vector_norm(stack.ravel()))
+    rows = stack.reshape(len(stack), -1)
+    return math.sqrt(np.vecdot(rows, rows).real.max())
+
+
+def product(x: Matrix, y: Matrix, out: Matrix, hermitian: bool) -> Matrix:
+    """``x @ y`` for stacks. A `hermitian` one is mirrored from below."""
+    if not hermitian:
+        return np.matmul(x, y, out)
+    if x is y and x.dtype.kind == "f":  # NumPy knows this case itself
+        return np.matmul(x, x.mT, out)
+    n = x.shape[1]
+    step = -(-n // min(8, 1 + n // STRIP))
+    for start in range(0, n, step):
+        rows, left = slice(start, start + step), slice(start + step)
+        np.matmul(x[:, rows], y[:, :, left], out[:, rows, left])
+        out[:, :start, rows] = out[:, rows, :start].conj().mT
+    return out
+
+
+def taylor(stack: Matrix) -> Matrix | None:
+    """The exponential of each matrix, or None if one is too large."""
+    count, n, _ = stack.shape
+    if not (norm := largest_norm(stack)) < 1e3:
+        return None
+    a, square, cube, sixth = powers = np.empty((4, count, n, n), stack.dtype)
+    a[...] = stack
+    # Real polynomials in a Hermitian matrix are Hermitian.
+    hermitian = n > STRIP and np.array_equal(a, a.conj().mT)
+    product(a, a, square, hermitian)
+    product(square, a, cube, hermitian)
+    product(cube, cube, sixth, hermitian)
+
+    omitted = (
+        largest_norm(sixth) ** 3 * norm * (1 + norm / 20) / math.factorial(19)
+    )
+    excess = omitted / float(np.finfo(a.dtype).eps)
+    squarings = math.ceil(math.log2(excess) / 19) if excess > 1 else 0
+    if squarings > MOST_SQUARINGS:
+        return None
+    weights = (
+        COMBINATIONS * 0.5 ** (squarings * DEGREES)
+        if squarings
+        else COMBINATIONS
+    )
+    weights = weights.astype(a.dtype, copy=False)
+    combined = weights[:, 1:].dot(powers.reshape(4, -1))
+    combined.reshape(5, count, -1)[2:4, :, :: n + 1] += weights[2:4, :1, None]
+    b1, b2, b3, b4, b5 = combined.reshape(5, count, n, n)
+    b4 += product(b1, b5, square, hermitian)
+    b3 += b4
+    result = product(b3, b4, cube, hermitian)
+    result += b2
+    for _ in range(squarings):
+        result = result @ result
+    return result
+
+
+# %% [markdown]
+# Every squaring doubles the rounding error. For the rare matrix that needs
+# many, we hand over to SciPy, whose Padé approximant needs fewer and which
+# treats triangular matrices exactly. SciPy in turn overflows on the powers
+# of an enormous matrix, so that is scaled and tried again.
+
+
+# %% tags=["export"]
+def pade(a: Matrix) -> Matrix:
+    double = a.astype(np.result_type(a, float))
+    result = scipy.linalg.expm(double)
+    if not np.isfinite(result).all():
+        excess = max(0, int(exponent_of(a)) - 64)
+        result = scipy.linalg.expm(rescaled(double, -excess))
+        for _ in range(excess):
+            result = result @ result
+    return np.asarray(result, a.dtype)
+
+
+def expm_stack(stack: Matrix) -> Matrix:
+    if (result := taylor(stack)) is not None:
+        return result
+    with np.errstate(all="ignore"):
+        return np.stack([pade(a) for a in stack])
+
+
+# %%
+rng = np.random.default_rng(0)
+a = rng.normal(size=(1, 30, 30))
+for size in 1e-3, 0.1, 1, 10:
+    exact = scipy.linalg.expm(size * a)
+    error = np.linalg.norm(expm_stack(size * a) - exact)
+    assert error < 1e-12 * np.linalg.norm(exact)
+assert np.isclose(expm_stack(np.full((1, 1, 1), -30.0)), math.exp(-30), atol=0)
+assert expm_stack(-1e300 * np.array([[[2.0, 1], [1, 2]]])).max() == 0
+
+# %% [markdown]
+# ## Small blocks together
+#
+# For a 4 x 4 block those twenty NumPy calls are pure overhead. But padding
+# a matrix with zeros only pads its exponential with an identity, so blocks
+# of similar size can share one stack, and one set of calls.
+
+
+# %% tags=["export"]
+@cached(most=128)
+def stacks_of(
+    packing: Packing,
+) -> list[tuple[Any, Indices | None, tuple[int, int, int]]]:
+    """Each stack's entries in the buffer, their places in it, its shape."""
+    stacks: list[tuple[Any, Any, tuple[int, int, int]]] = []
+    small = sorted((n, span.start) for span, (n, _) in packing.parts if n)
+    while small:
+        width, start = small.pop()
+        members = [(width, start)]
+        # Padding may waste about as much time as one more set of calls.
+        waste = 0
+        while (
+            small
+            and width <= STACKED
+            and (waste := waste + width**3 - small[-1][0] ** 3) < 60_000
+        ):
+            members.append(small.pop())
+        if len(members) == 1:
+            stacks.append(
+                (slice(start, start + width**2), None, (1, width, width))
+            )
+            continue
+        inside = np.arange(width) < np.array(members)[:, :1]
+        used = inside[:, :, None] & inside[:, None, :]
+        entries = np.concatenate([at + np.arange(n * n) for n, at in members])
+        stacks.append((entries, np.flatnonzero(used), used.shape))
+    return stacks
+
+
+def expm(flat: Matrix, packing: Packing) -> Matrix:
+    """The exponential of every (square, finite) matrix in a buffer."""
+    result = np.empty_like(flat)
+
+    def exponentiate(entries: Any, places: Any, shape: Any) -> None:
+        if places is None:
+            result[entries] = expm_stack(flat[entries].reshape(shape)).ravel()
+        else:
+            stack = np.zeros(shape, flat.dtype)
+            stack.ravel()[places] = flat[entries]
+            result[entries] = expm_stack(stack).take(places)
+
+    if stacks := stacks_of(packing):
+        run_each(
+            exponentiate,
+            list(zip(*stacks)),
+            6 * packing.work,
+            lambda: [count * n**3 for _, _, (count, n, _) in stacks],
+        )
+    return result
+
+
+# %%
+packing = Packing([(n, n) for n in (1, 3, 8, 20, 60)])
+flat = 0.1 * rng.normal(size=packing.size)
+for block, result in zip(*map(packing.split, (flat, expm(flat, packing)))):
+    assert np.allclose(result, scipy.linalg.expm(block), rtol=0, atol=1e-14)
+
+# %% [markdown]
+# The picture compares the bare series with scaling and squaring, on a
+# matrix whose exponential we know from its eigenvalues.
+
+# %% tags=["hide-input"]
+import matplotlib.pyplot as plt
+
+q, _ = np.linalg.qr(rng.normal(size=(8, 8)))
+levels, times = np.linspace(0.5, 1, 8), np.geomspace(0.1, 40, 30)
+errors = {"bare series": [], "scaling and squaring": []}
+for time in times:
+    a, exact = -time * (q * levels @ q.T), q * np.exp(-time * levels) @ q.T
+    term = series = np.eye(8)
+    for k in range(1, 200):
+        term = term @ a / k
+        series = series + term
+    for log, result in zip(errors.values(), (series, expm_stack(a[None]))):
+        log.append(np.linalg.norm(result - exact) / np.linalg.norm(exact))
+assert max(errors["scaling and squaring"]) < 1e-13 < errors["bare series"][-1]
+
+fig, ax = plt.subplots(figsize=(6, 3), layout="constrained")
+for label, log in errors.items():
+    ax.loglog(times, log, ".-", label=label)
+ax.set(xlabel="norm of A", ylabel="relative error")
+ax.legend()
+plt.show()
+
+# %% [markdown]
+# ## Exercises
+#
+# 1. Check that $\det e^A = e^{\operatorname{tr}A}$.
+
+# %% tags=["hide-cell"]
+a = rng.normal(size=(5, 5))
+assert np.isclose(np.linalg.det(expm_stack(a[None])[0]), np.exp(a.trace()))

@@ -1,0 +1,173 @@
+# %% [markdown]
+# # Carrying out a plan
+#
+# The [reference](../2_blocks/08_reference.py) applies a
+# [plan](../2_blocks/05_plans.py) link by link. That costs a couple of
+# microseconds for each link, whatever the size of its box. Here are three
+# quicker ways, and a rule for choosing between them.
+#
+# ## By table
+#
+# With the position of every *entry* at hand there is no loop, only a few
+# nanoseconds per entry. We go through the table in chunks, so that an entry is
+# still in the processor's cache when it gets its weight.
+
+# %% tags=["export", "hide-input"] module="tenet.backends.numpy.move"
+"""Apply a plan to a NumPy buffer."""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy.sparse
+
+from tenet.backends.numpy.threads import run_each
+from tenet.blocks.packing import Matrix
+from tenet.blocks.plans import LARGE_BOX, Plan, RowPlan, SparseMap
+from tenet.cache import cached_arrays
+
+# %% tags=["export"]
+CHUNK = 2**15  # entries that stay in the cache between two passes
+COPY_COST = 40  # of one entry, in multiply-adds
+
+
+def _move_by_table(flat: Matrix, plan: Plan) -> Matrix:
+    """Look up every entry."""
+    table, dtype = plan.table, plan.mixing.result_type(flat.dtype)
+    flat, moved = flat.astype(dtype, copy=False), np.empty(plan.entries, dtype)
+
+    def gather(start: int) -> None:
+        """Fetch and weigh one chunk."""
+        part = slice(start, start + CHUNK)
+        chunk = flat.take(table.sources[part], out=moved[part], mode="clip")
+        if table.weighted:
+            np.multiply(chunk, table.weights[part], chunk, dtype=dtype)
+
+    starts, work = range(0, plan.entries, CHUNK), COPY_COST * plan.entries
+    run_each(gather, [starts], work, lambda: [1] * len(starts))
+    if plan.is_permutation:
+        return moved
+    result = np.zeros(plan.target.size, dtype)
+    if plan.mixing.one_to_one:
+        result[table.targets] = moved
+    else:
+        np.add.at(result, table.targets, moved)
+    return result
+
+
+# %% [markdown]
+# ## By views
+#
+# Large boxes are best copied by NumPy's own strided loops. A mixing falls
+# apart into small groups of boxes that are linked only with each other. Each
+# group is one small dense matrix, and one matrix product.
+
+
+# %% tags=["export"]
+@cached_arrays()
+def _groups_of(mixing: SparseMap) -> list[tuple[list[int], list[int], Matrix]]:
+    """Sources, targets and the matrix between them, for each group."""
+    if mixing.one_to_one:
+        lists = [x[:, None].tolist() for x in (mixing.sources, mixing.targets)]
+        return list(zip(lists[0], lists[1], mixing.weights[:, None, None]))
+    ends = mixing.sources, mixing.targets + mixing.sources.max() + 1
+    size = ends[1].max() + 1
+    graph = scipy.sparse.csr_array((np.ones(len(ends[0])), ends), (size, size))
+    _, labels = scipy.sparse.csgraph.connected_components(graph, False)
+    order = labels[mixing.sources].argsort()
+    cuts = np.flatnonzero(np.diff(labels[mixing.sources[order]])) + 1
+    groups = []
+    for links in np.split(order, cuts):
+        sources, cols = np.unique(mixing.sources[links], return_inverse=True)
+        targets, rows = np.unique(mixing.targets[links], return_inverse=True)
+        matrix = np.zeros((len(targets), len(sources)), mixing.weights.dtype)
+        matrix[rows, cols] = mixing.weights[links]
+        groups.append((sources.tolist(), targets.tolist(), matrix))
+    return groups
+
+
+# %% tags=["export"]
+def _move_by_views(flat: Matrix, plan: Plan) -> Matrix:
+    """Copy or mix whole boxes."""
+    target, dtype = plan.target, plan.mixing.result_type(flat.dtype)
+    covered = target.volumes[np.unique(plan.mixing.targets)].sum()
+    result = (np.zeros if covered < target.size else np.empty)(
+        target.size, dtype
+    )
+    here, there = plan.source.views(flat), target.views(result)
+
+    def mix(sources: list[int], targets: list[int], matrix: Matrix) -> None:
+        """Fill the target boxes of one group."""
+        if matrix.size == 1:
+            box = there[targets[0]]
+            box[...] = here[sources[0]]
+            if (weight := matrix.item()) != 1:
+                box *= weight
+            return
+        stack = np.array([here[source] for source in sources], dtype)
+        mixed = matrix.astype(dtype).dot(stack.reshape(len(sources), -1))
+        for index, row in zip(targets, mixed):
+            there[index][...] = row.reshape(stack.shape[1:])
+
+    def costs() -> list[int]:
+        """The entries that each group writes."""
+        return [len(y) * here[x[0]].size for x, y, _ in groups]
+
+    if groups := _groups_of(plan.mixing):
+        # Threads would spend their time waiting for each other on small boxes.
+        work = COPY_COST * plan.entries * (plan.entries > 50_000 * plan.boxes)
+        run_each(mix, list(zip(*groups)), work, costs)
+    return result
+
+
+# %% [markdown]
+# ## By rows, and the choice
+#
+# The inner plans of a chain are products of a sparse matrix with a dense one,
+# which SciPy does for us.
+#
+# For the others, building a table costs as much as using it ten times. So only
+# tiny boxes get one at once. For those in between it pays if the plan is used
+# again, and we switch at the second use. That must not change a result by a
+# single bit, so it is done only for a plan that merely copies, with real
+# factors.
+
+
+# %% tags=["export"]
+def _move_by_rows(flat: Matrix, plan: RowPlan) -> Matrix:
+    """One sparse product for each volume."""
+    result = np.empty(flat.size, plan.mixing.result_type(flat.dtype))
+    for span, matrix in plan.parts:
+        rows = flat[span].reshape(matrix.shape[0], -1)
+        result[span] = (matrix @ rows).ravel()
+    return result
+
+
+def move(flat: Matrix, plan: Plan) -> Matrix:
+    """See `Backend.move`."""
+    if isinstance(plan, RowPlan):
+        return _move_by_rows(flat, plan)
+    tiny = plan.entries <= LARGE_BOX // 10 * plan.boxes
+    if plan.keeps_table and (tiny or plan.repeated):
+        return _move_by_table(flat, plan)
+    mixing = plan.mixing
+    plan.repeated = mixing.one_to_one and mixing.weights.dtype.kind != "c"
+    return _move_by_views(flat, plan)
+
+
+# %% [markdown]
+# We add and subtract two large matrices, and transpose the results. Both ways
+# give the same buffer.
+
+# %%
+from tenet.blocks.plans import Boxes
+
+a, b = both = np.random.default_rng(0).normal(size=(2, 200, 300))
+dims, offsets = np.array([a.shape] * 2), np.array([0, a.size])
+plan = Plan(
+    Boxes(both.size, offsets, dims, strides=np.array([[300, 1]] * 2)),
+    Boxes(both.size, offsets, dims, strides=np.array([[1, 200]] * 2)),
+    SparseMap(*np.array([[0, 1, 0, 1], [0, 0, 1, 1], [1, 1, 1, -1]])),
+)
+expected = np.concatenate([(a + b).T, (a - b).T], axis=None)
+for way in _move_by_table, _move_by_views:
+    assert np.allclose(way(both.ravel(), plan), expected)

@@ -1,0 +1,1 @@
+"""The kernels for JAX arrays, and their derivatives."""

@@ -1,0 +1,80 @@
+# Exported from notebooks/7_jax/08_expm.py
+"""The matrix exponential on JAX, for any norm, with all derivatives."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from tenet.backends.jax.primitives import matrix_function
+from tenet.backends.jax.stacks import (
+    arrange,
+    from_stacks,
+    one_each,
+    times,
+    to_stack,
+)
+from tenet.blocks.packing import Array, Packing
+
+
+def raw_expm(a: Array) -> Array:
+    """The exponential of a stack; JAX can differentiate it only forwards."""
+    eye = np.eye(a.shape[2], dtype=a.dtype)
+    mean = (abs(lax.stop_gradient(a)) / len(eye)).sum(1).max(1)[:, None, None]
+    count = jnp.ceil(jnp.log2(mean) + float(np.log2(len(eye))))
+    count = jnp.where(jnp.isfinite(count), count, 0).clip(0).astype(int)
+    one = mean - mean + 1  # NaN for a matrix that is not finite
+    a = a * jnp.ldexp(one, -(count // 2)) * jnp.ldexp(one, count // 2 - count)
+
+    square = times(a, a)
+    powers, fourth = (eye, a, square, times(a, square)), times(square, square)
+    terms = [
+        [1 / math.factorial(4 * i + j) for j in range(4)] for i in range(5)
+    ]
+    terms[0][0] = 0  # the leading 1 goes into C
+    parts = [sum(c * x for c, x in zip(row, powers)) for row in terms]
+    e: Array = parts.pop()
+    for part in reversed(parts):
+        e = part + times(fourth, e)
+
+    def squared(state: Any) -> Any:
+        c, e, left = state
+        decayed = c * (abs(jnp.diagonal(e, 0, 1, 2)[:, None] + 1) < 0.5)
+        c, e = c - decayed, e + decayed * eye
+        e = jnp.where(left > 0, (c + c.mT) * e + times(e, e), e)
+        return c, e, left - 1
+
+    start = jnp.ones_like(e[:, :1].real), e, count
+    c, e, _ = lax.while_loop(
+        lambda state: (state[2] > 0).any(), squared, start
+    )
+    return e + c * eye
+
+
+@jax.jit
+def expm_derivative(a: Array, *directions: Array) -> Array:
+    """The exponential, differentiated once along each of the directions."""
+    if not directions:
+        return raw_expm(a)
+    return jax.jvp(
+        lambda a: expm_derivative(a, *directions[1:]), (a,), directions[:1]
+    )[1]
+
+
+expm_stack = functools.partial(matrix_function, expm_derivative)
+
+
+def expm(flat: Array, packing: Packing) -> Array:
+    """See `Backend.expm`."""
+    if not packing.size:
+        return flat
+    # Blocks on one sheet would have to share their number of squarings.
+    stacks = arrange([(n, n, n) for n, _ in packing.shapes], one_each)
+    results = [expm_stack(to_stack(flat, packing, x)) for x in stacks]
+    return from_stacks(results, packing, stacks)

@@ -1,0 +1,202 @@
+# Exported from notebooks/7_jax/07_qr.py
+"""QR and null spaces on JAX, with derivatives at any rank."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from tenet.backends.jax.drivers import anywhere
+from tenet.backends.jax.primitives import in_both_modes, with_rule
+from tenet.backends.jax.rules import (
+    Arrays,
+    Rule,
+    anti_hermitian,
+    column_sizes,
+    forward_width,
+    matrix_sizes,
+    solution_of,
+)
+from tenet.backends.jax.stacks import dagger, times
+from tenet.backends.jax.svd_rules import NULL, outside, read_alone
+from tenet.blocks.packing import Array
+
+
+def below(a: Array) -> Array:
+    """What a triangle with a real diagonal lacks, in the leading square."""
+    square = a[..., : a.shape[1]]
+    diagonal = anti_hermitian(square) * np.eye(a.shape[1], dtype=a.dtype)
+    return jnp.tril(square, -1) + diagonal
+
+
+def as_turn(lower: Array) -> Array:
+    """The anti-Hermitian matrix with this part `below`."""
+    return below(lower) - dagger(jnp.tril(lower, -1))
+
+
+def solve_without(skip: Array, r: Array, b: Array) -> Array:
+    """The x with ``x r = b``, leaving out some rows and columns of `r`."""
+    eye = np.eye(r.shape[1], dtype=r.dtype)
+    r = jnp.where(skip | skip.mT, eye, r[..., : len(eye)])
+    return lax.linalg.triangular_solve(r, jnp.where(skip, 0, b))
+
+
+def tilt_solver(skip: Array, r: Array) -> Callable[[Array], Array]:
+    """A function from b to a z with ``z r = b``, if there is such a z."""
+    tolerance, lengths = NULL * np.finfo(r.dtype).eps, column_sizes(r.mT)
+    unit = jnp.where(skip.mT, 0, r * (1 / lengths.mT))
+    small = abs(jnp.diagonal(unit, 0, 1, 2))[:, None] <= tolerance
+    late = small.cumsum(2) > 0
+
+    def late_rows() -> tuple[Array, Array]:
+        u, s, vh = jnp.linalg.svd(jnp.where(late.mT, unit, 0))
+        return dagger(vh) * jnp.where(s > tolerance, 1 / s, 0)[
+            :, None
+        ], dagger(u)
+
+    # Multiplied out, these two would lose the digits of their small values.
+    first, second = lax.cond(
+        anywhere(late.any()), late_rows, lambda: (0 * unit, 0 * unit)
+    )
+
+    def solve(b: Array) -> Array:
+        z = solve_without(late, unit, b)
+        z += times(times(b - times(z, unit), first), second)
+        return jnp.where(skip, 0, z * (1 / lengths))
+
+    return solve
+
+
+def floor_scale(size: Array) -> Array:
+    """A size whose rounding is not zero, even for a block of zeros."""
+    info = np.finfo(size.dtype)
+    size = jnp.where(size > 0, size, info.tiny**0.6)
+    return jnp.maximum(size, 4 * info.tiny / info.eps)
+
+
+class Pivots:
+    """The diagonal of a frozen R, and what is rounding beside it."""
+
+    def __init__(self, r: Array) -> None:
+        count, eps = r.shape[1], np.finfo(r.dtype).eps
+        lengths = column_sizes(r)
+        self.scale = floor_scale(lengths.max(2, keepdims=True))
+        lengths = jnp.where(lengths > 0, floor_scale(lengths), self.scale)
+        rounding = eps * lengths[..., :count]
+        diagonal = jnp.diagonal(r, 0, 1, 2)[:, None]
+        self.sizes = abs(diagonal)
+        self.dependent = self.sizes <= NULL * rounding
+        floor = jnp.copysign(rounding / 2, diagonal.real + 0) - diagonal
+        floor = jnp.where(self.sizes < rounding / 2, floor, 0)
+        self.floored = r + floor.mT * np.eye(*r.shape[1:], dtype=r.dtype)
+        self.rows = column_sizes(self.floored.mT)
+        self.null = self.dependent & (self.rows <= NULL * eps * self.scale)
+
+    def within(self, width: float) -> Array:
+        """The columns whose pivots are below this share of the scale."""
+        return self.dependent | (self.sizes <= width * self.scale)
+
+
+class QrSteps(Rule):
+    """The three steps for ``a = q @ r``; `frozen` is r without floors."""
+
+    def __init__(self, frozen: Array, q: Array, r: Array) -> None:
+        self.pivots, self.q, self.r = Pivots(frozen), q, r
+        self.tall = q.shape[1] > q.shape[2]
+
+    def project(self, da: Array) -> tuple[Array, Arrays]:
+        p = times(dagger(self.q), da)
+        return p, [below(p), outside(self.q, da)] if self.tall else [below(p)]
+
+    def solve(self, targets: Arrays, skips: Arrays) -> Arrays:
+        floored = self.pivots.floored
+        solvers = [tilt_solver(skip, floored) for skip in skips[1:]]
+
+        def equations(turns: Arrays) -> Arrays:
+            lower = below(times(as_turn(turns[0]), self.r))
+            tilts = [times(z, self.r) for z in turns[1:]]
+            return [jnp.where(skips[0], turns[0], lower), *tilts]
+
+        def solved(sides: Arrays) -> Arrays:
+            lower = below(solve_without(skips[0], floored, sides[0]))
+            return [lower, *map(operator.call, solvers, sides[1:])]
+
+        return solution_of(equations, solved, targets)
+
+    def move(self, p: Array, turns: Arrays) -> Arrays:
+        turn = as_turn(turns[0])
+        tilts = [outside(self.q, z) for z in turns[1:]]
+        return [sum(tilts, times(self.q, turn)), p - times(turn, self.r)]
+
+
+class QrRule(QrSteps):
+    """The derivative of a QR whose factors may be used in any way."""
+
+    def skip_forward(self, nested: bool) -> Arrays:
+        turn = self.pivots.within(forward_width(self.r.dtype, nested))
+        return [turn, jnp.zeros_like(turn)] if self.tall else [turn]
+
+    def skip_reverse(self, cotangents: Arrays, defects: Arrays) -> Arrays:
+        (q_bar, r_bar), pivots = cotangents, self.pivots
+        slope = matrix_sizes(r_bar)
+        sizes = column_sizes(q_bar) + slope * pivots.rows
+        noise = 256 * np.finfo(sizes.dtype).eps * (sizes + sizes.mT)
+        free = (abs(defects[0]) <= noise).all(1, keepdims=True)
+        scale = jnp.where(slope > 0, sizes.max(2, keepdims=True) / slope, 0)
+        width = forward_width(sizes.dtype, nested=True)
+        near = pivots.sizes <= width * jnp.maximum(scale, pivots.scale)
+        skips = [pivots.dependent | (near & free)]
+        if self.tall:
+            alone = read_alone(self.q, q_bar, pivots.rows, slope)
+            skips.append(pivots.null & alone)
+        return skips
+
+
+def thin_qr_jvp(primals: Arrays, tangents: Arrays) -> tuple[Arrays, Arrays]:
+    """The factors with floors, and their tangents."""
+    q, r = thin_qr(*primals)
+    frozen = lax.stop_gradient(r)
+    r = r - frozen + Pivots(frozen).floored
+    point = [frozen, q, r]
+    return [q, r], in_both_modes(QrRule, point, tangents[0], like=point[1:])
+
+
+thin_qr = with_rule(lambda a: list(jnp.linalg.qr(a)), thin_qr_jvp)
+
+
+def complement_jvp(primals: Arrays, tangents: Arrays) -> tuple[Array, Array]:
+    """The complement, and its tangent."""
+    (q, r), null = thin_qr(*primals), complement(*primals)
+    rule, n = QrRule(lax.stop_gradient(r), q, r), q.shape[2]
+    p, targets = rule.project(tangents[0])
+    skips = [rule.pivots.dependent, rule.pivots.null]
+    dq, _ = rule.move(p, rule.solve(targets, skips))
+
+    eye = jnp.eye(n, dtype=q.dtype)
+    top = dagger(q[:, :n]) - eye
+    smooth = (jnp.linalg.slogdet(top)[1] > -1)[:, None, None]
+    inverse = smooth * jnp.linalg.inv(jnp.where(smooth, top, eye))
+    c = inverse @ dagger(q[:, n:])
+    dc = inverse @ (dagger(dq[:, n:]) - dagger(dq[:, :n]) @ c)
+    turn = anti_hermitian(dagger(null) @ dq @ c - dagger(null[:, :n]) @ dc)
+    return null, null @ turn - q @ (dagger(dq) @ null)
+
+
+complement = with_rule(
+    lambda a: jnp.linalg.qr(a, "complete")[0][..., a.shape[2] :],
+    complement_jvp,
+)
+
+
+def qr(a: Array, complete: bool = False) -> tuple[Array, Array]:
+    """``a = q @ r`` for one matrix; `complete` makes a tall `q` square."""
+    if not a.size:
+        return jnp.eye(len(a), len(a) * complete, dtype=a.dtype), a[:0]
+    q, r = thin_qr(a[None])
+    if complete:
+        q = jnp.concatenate([q, complement(a[None])], 2)
+    return q[0], r[0]

@@ -1,0 +1,1 @@
+"""The tuned kernels for NumPy arrays: LAPACK, with one block per core."""

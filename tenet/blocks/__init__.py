@@ -1,0 +1,1 @@
+"""Many matrices in one buffer: the data, without any kernel."""
