@@ -1,5 +1,10 @@
 # %% [markdown]
-# # Powers and logarithms
+# # Functions of one matrix
+#
+# Every backend needs the roots, the logarithm and the exponential of a matrix.
+# They share the functions of this chapter.
+#
+# ## Powers and logarithms
 #
 # A function of a matrix acts on its eigenvalues: $f(A) = V f(W) V^{-1}$. For a
 # Hermitian matrix that is also the algorithm. Others may have no good $V$, and
@@ -7,7 +12,7 @@
 #
 # A density matrix often has eigenvalues like $-10^{-17}$. Taken at face value
 # they would make its square root complex, so within rounding we count them as
-# zero. For a positive power, rounding is judged by the *whole* buffer, since a
+# zero. For a positive power, rounding is judged by the *whole* tensor, since a
 # block may be nothing but noise. A value of $+10^{-17}$ from a factorization
 # is noise just as well. One that stands on the diagonal of a diagonal block is
 # exact, and we leave it alone.
@@ -19,18 +24,16 @@ An exponent of None means the logarithm.
 """
 
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.linalg
 
-from tenet.backends.numpy import drivers
-from tenet.backends.numpy import svd as singular
-from tenet.backends.numpy.threads import run_each
-from tenet.blocks.packing import Matrix, Packing
 from tenet.dense.magnitude import vector_norm
+from tenet.dense.scaling import Array
 
+Factorize: TypeAlias = Callable[[Array], Sequence[Array]]
 NOISE = 8  # roundings of the norm, up to which a value may be a zero
 
 
@@ -39,7 +42,7 @@ def on_the_cut(values: Any) -> Any:
     return abs(values.imag) < -values.real * np.finfo(values.dtype).eps ** 0.5
 
 
-def of_values(values: Matrix, exponent: float | None, noise: Any) -> Matrix:
+def of_values(values: Array, exponent: float | None, noise: Any) -> Array:
     """The function of each value; negative ones within `noise` are zero."""
     negative = on_the_cut(values)
     values = np.where(negative, values.real, values)
@@ -50,16 +53,15 @@ def of_values(values: Matrix, exponent: float | None, noise: Any) -> Matrix:
 
 
 def of_diagonals(
-    values: Matrix, sizes: Sequence[int], exponent: float | None
-) -> Matrix:
+    values: Array, sizes: Sequence[int], exponent: float | None
+) -> Array:
     """`power`, for diagonal blocks of these sizes and with these values."""
     scale = vector_norm(values)
     if (exponent or 0) <= 0 and on_the_cut(values).any():
         blocks = np.split(values, np.cumsum(sizes)[:-1])
         scale = np.repeat(list(map(vector_norm, blocks)), sizes)
-    return of_values(
-        values, exponent, NOISE * np.finfo(values.dtype).eps * scale
-    )
+    noise = NOISE * np.finfo(values.dtype).eps * scale
+    return of_values(values, exponent, noise)
 
 
 # %% [markdown]
@@ -75,7 +77,7 @@ def of_diagonals(
 
 
 # %% tags=["export"]
-def of_invertible(a: Matrix, exponent: float | None, eps: float) -> Matrix:
+def of_invertible(a: Array, exponent: float | None, eps: float) -> Array:
     """SciPy's function, with the eigenvalues moved clear of the branch cut."""
     t, q = scipy.linalg.schur(a, "complex")
     w, turn = t.diagonal().copy(), 1.0
@@ -93,19 +95,19 @@ def of_invertible(a: Matrix, exponent: float | None, eps: float) -> Matrix:
         else:
             f = scipy.linalg.fractional_matrix_power(t / turn, exponent)
             f = f * turn**exponent
-    result: Matrix = q @ f @ q.conj().T
+    result: Array = q @ f @ q.conj().T
     return result if negative.any() or a.dtype.kind == "c" else result.real
 
 
 # %% tags=["export"]
-def by_schur(a: Matrix, exponent: float | None) -> Matrix:
+def by_schur(a: Array, exponent: float | None, svd: Factorize) -> Array:
     """The function of any one matrix; NaN if it has none."""
     size, eps = float(abs(a).max()), float(np.finfo(a.dtype).eps)
     unit, nulls = a.astype(np.result_type(a, float)) / size, 0
     if (exponent or 0) > 0:
-        _, s, vh = singular.svd(unit)
+        _, s, vh = svd(unit)
         nulls = int(np.count_nonzero(s <= NOISE * eps * np.linalg.norm(s)))
-    result: Matrix
+    result: Array
     if nulls:
         kept, null = vh[:-nulls], vh[-nulls:]
         image = unit @ kept.conj().T
@@ -128,42 +130,79 @@ def by_schur(a: Matrix, exponent: float | None) -> Matrix:
 
 
 # %% [markdown]
-# Each block takes the simplest route that fits it.
+# A matrix takes the simplest way that fits it. Each
+# [backend](07_protocol.py) brings its own `eigh` and `svd`.
 
 
 # %% tags=["export"]
-def power(flat: Matrix, packing: Packing, exponent: float | None) -> Matrix:
-    """The function of every matrix in a buffer; not finite if it has none."""
-    whole, rounding = vector_norm(flat), NOISE * np.finfo(flat.dtype).eps
+def power(
+    a: Array,
+    exponent: float | None,
+    whole: float,
+    eigh: Factorize,
+    svd: Factorize,
+) -> Array:
+    """The function of a block of a tensor whose norm is `whole`."""
+    own, rounding = vector_norm(a.ravel()), NOISE * np.finfo(a.dtype).eps
     positive = (exponent or 0) > 0
+    noise = rounding * (whole if positive else own)
+    if np.count_nonzero(a) == np.count_nonzero(a.diagonal()):
+        return np.diag(of_values(a.diagonal(), exponent, noise))
+    if abs(a - a.conj().T).max() > rounding * own and own > noise / 2:
+        return by_schur(a, exponent, svd)
+    w, v = eigh(0.5 * a + 0.5 * a.conj().T)
+    if positive:
+        w[abs(w) <= rounding * own] = 0
+    with np.errstate(all="ignore"):
+        result: Array = v * of_values(w, exponent, noise) @ v.conj().T
+    return result
 
-    def one(a: Matrix) -> Any:
-        own = vector_norm(a.ravel())
-        noise = rounding * (whole if positive else own)
-        if np.count_nonzero(a) == np.count_nonzero(a.diagonal()):
-            return np.diag(of_values(a.diagonal(), exponent, noise))
-        if abs(a - a.conj().T).max() > rounding * own and own > noise / 2:
-            return by_schur(a, exponent)
-        w, v = drivers.eigh(0.5 * a + 0.5 * a.conj().T)
-        if positive:
-            w[abs(w) <= rounding * own] = 0
-        with np.errstate(all="ignore"):
-            return np.matmul(v * of_values(w, exponent, noise), v.conj().T)
 
-    blocks = (packing.split(flat),)
-    results = run_each(one, blocks, 30 * packing.work, packing.costs)
-    return np.concatenate(results, axis=None)
+# %% [markdown]
+# The density matrix of a pure state has an eigenvalue that rounding has made
+# negative, and its root is real all the same. A triangle goes the other way.
 
 
 # %%
-rng = np.random.default_rng(0)
-state = rng.normal(size=6)
+def root(a: Array) -> Array:
+    return power(a, 0.5, np.linalg.norm(a), np.linalg.eigh, np.linalg.svd)
+
+
+state = np.random.default_rng(0).normal(size=6)
 rho, triangle = np.outer(state, state), np.array([[4.0, 5], [0, 9]])
-packing = Packing([(6, 6), (2, 2)])
-roots = packing.split(power(np.append(rho, triangle), packing, 0.5))
-assert np.linalg.eigvalsh(rho)[0] < 0 and roots[0].dtype == float
-assert np.allclose(roots[0] @ roots[0], rho)
-assert np.allclose(roots[1], [[2, 1], [0, 3]])
+assert np.linalg.eigvalsh(rho)[0] < 0 and root(rho).dtype == float
+assert np.allclose(root(rho) @ root(rho), rho)
+print(root(triangle).round(12))
+assert np.allclose(root(triangle), [[2, 1], [0, 3]])
+
+# %% [markdown]
+# ## The exponential
+#
+# SciPy has it, but overflows on the powers of an enormous matrix even where
+# the result is harmless. Since $e^A = (e^{A/2^s})^{2^s}$, we can then scale
+# the matrix down and try again.
+
+# %% tags=["export"] module="tenet.dense.exponential"
+"""The exponential of one matrix, of any norm."""
+
+from tenet.dense.scaling import exponent_of, rescaled
+
+
+def expm(a: Array) -> Array:
+    """SciPy's exponential, computed in double precision."""
+    double = a.astype(np.result_type(a, float))
+    with np.errstate(all="ignore"):
+        result = scipy.linalg.expm(double)
+        if not np.isfinite(result).all():
+            excess = max(0, int(exponent_of(a)) - 64)
+            result = scipy.linalg.expm(rescaled(double, -excess))
+            for _ in range(excess):
+                result = result @ result
+        return np.asarray(result, a.dtype)
+
+
+# %%
+assert not expm(-1e300 * np.array([[2.0, 1], [1, 2]])).any()
 
 # %% [markdown]
 # ## Exercises
@@ -172,4 +211,4 @@ assert np.allclose(roots[1], [[2, 1], [0, 3]])
 
 # %% tags=["hide-cell"]
 # A root of this one would have zero eigenvalues, and so would square to zero.
-assert np.isnan(by_schur(np.array([[0.0, 1], [0, 0]]), 0.5)).all()
+assert np.isnan(root(np.array([[0.0, 1], [0, 0]]))).all()

@@ -1,397 +1,374 @@
 # %% [markdown]
-# # Backends
+# # What a backend must do
 #
-# Every decomposition in this book is written once, and runs on NumPy and
-# on JAX. The two differ only in a short list of dense kernels, which we
-# call a *backend*.
+# Every decomposition of a tensor is written once in this book, and runs on
+# NumPy, on JAX, or on an array library of your own. The libraries differ only
+# in a short list of operations on buffers. We call one implementation of that
+# list a **backend**, and the list itself the **protocol**.
 #
-# Its central method is `blockwise`. It takes a function of plain matrices
-# and applies it to every block of a buffer: on NumPy across threads, on JAX
-# in batches. The SVD and `eigh` have methods of their own, because they can
-# be cut short to given ranks.
+# ```text
+#      tensors, leg moves, truncation      know no library
+#    ─────────────── protocol ───────────────
+#      reference   │   NumPy   │   JAX     know no symmetry
+# ```
+#
+# This chapter only writes the list down. The [next](08_reference.py) fills it
+# in, as plainly as can be.
+#
+# ## Values first, vectors later
+#
+# To truncate, we must see the singular values of *all* the blocks before we
+# know how many vectors to keep of *one*. So a backend does not return the
+# factors of an SVD. It returns an object that can be asked two questions.
 
 # %% tags=["export", "hide-input"] module="tenet.backends.protocol"
 """What the rest of tenet asks of an array library."""
 
 from __future__ import annotations
 
-import functools
+import contextlib
 import importlib
-from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeAlias, cast
+import sys
+from abc import ABC, abstractmethod
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
+from types import ModuleType
+from typing import TypeAlias
 
 import numpy as np
 
 from tenet.arguments import as_choice
-from tenet.blocks.packing import Array, Packing
+from tenet.blocks.packing import Array, DType, Matrix, Packing, spread
 from tenet.blocks.plans import Plan
-from tenet.cache import cached
 
 # %% tags=["export"]
-Kernel: TypeAlias = Callable[..., tuple[Array, ...]]
-Ranks: TypeAlias = tuple[int, ...]
-Job: TypeAlias = tuple[str, Packing, Ranks | None]  # a method, its arguments
-
-# What each factor spans: the rows (0), the columns (1) or the bond (2).
-FACTORS = {"svd": ((0, 2), (2, 2), (2, 1)), "eigh": ((2, 2), (0, 2))}
+Ranks: TypeAlias = tuple[int, ...]  # how many values each block keeps
+Kernel: TypeAlias = Callable[..., Sequence[Array]]
 
 
-@cached(most=64)
-def results_of(job: Job, dtype: Any) -> list[tuple[Packing, Any]]:
-    """The packing and type of each factor. The values come as rows."""
-    name, packing, ranks = job
-    sizes = *zip(*packing.shapes), ranks or tuple(map(min, packing.shapes))
-    return [
-        (Packing((1, k) for k in sizes[2]), np.finfo(dtype).dtype)
-        if i == j
-        else (Packing(zip(sizes[i], sizes[j])), dtype)
-        for i, j in FACTORS[name]
-    ]
+class Factorization(ABC):
+    """The SVD or eigendecomposition of every block of a buffer.
+
+    Attributes
+    ----------
+    residuals : list of float, or None
+        For a sketch, the norm of what it misses of each block.
+    """
+
+    residuals: Sequence[float] | None = None
+
+    @abstractmethod
+    def values(self) -> list[Matrix]:
+        """The singular values or eigenvalues of each block, on NumPy."""
+
+    @abstractmethod
+    def factors(self, ranks: Ranks | None) -> Sequence[Array]:
+        """The buffers of ``u, s, vh``, or of ``v, w``.
+
+        With `ranks`, only so many values of largest magnitude are kept, the
+        largest first. Without, singular values descend and eigenvalues
+        ascend. A diagonal factor may be given by its diagonal alone.
+        """
+
+    def spectrum(self) -> Array:
+        """The buffer of `s` or `w`, for a caller who wants no vectors."""
+        return self.factors(None)[1]
+
+    def basis_free_factors(self, rtol: float | None) -> Sequence[Array]:
+        """All of ``u, s, vh``, for the polar factors or the pseudo-inverse.
+
+        The latter has an `rtol`. Neither depends on the basis of the bond, so
+        any order will do, and derivatives need not follow that basis.
+        """
+        return self.factors(None)
+
+    def sketch(
+        self,
+        guess: Sequence[float],
+        ranks_of: Callable[[Factorization], Ranks],
+        rng: np.random.Generator,
+    ) -> Factorization:
+        """A cheaper SVD, good up to the ranks that `ranks_of` finds in it."""
+        return self
 
 
-class Backend(Protocol):
-    """Dense kernels. `flat` is a buffer, and `a` is one matrix."""
+# %% [markdown]
+# The last three methods are chances to save work. A backend that does not take
+# them is slower, but no less right.
+#
+# ## Arrays
+#
+# Simple arithmetic needs no list of ours, for the libraries have agreed on
+# one: the [array API standard](https://data-apis.org/array-api/). A backend
+# offers those functions as its `xp`. Beyond that we must know which arrays are
+# its own, and how to get them to and from the *host*, which is NumPy in the
+# computer's main memory.
+#
+# Two of the methods are for [JAX](../7_jax/11_backend.py). It compiles and
+# differentiates a function by *tracing* it, with stand-ins for arrays that
+# have a shape but no values.
+#
+# ## Kernels
+#
+# The central method is `blockwise`. It takes a function of plain matrices, a
+# *kernel*, and applies it to every block of a buffer. Most decompositions need
+# nothing else. The others have methods of their own, because a backend can do
+# better on all the blocks together, or needs a special rule for a derivative.
+
+
+# %% tags=["export"]
+class Backend(ABC):
+    """An array library and its kernels; `flat` is a buffer, `a` a matrix.
+
+    `LoopBackend` has all the kernels, and is the one to derive from.
+
+    Attributes
+    ----------
+    name : str
+        What `SymmetricTensor.to_backend` calls it.
+    xp : module
+        Its functions of the array API standard, with `linalg`.
+    """
 
     name: str
-    xp: Any  # numpy or jax.numpy
+    xp: ModuleType
 
-    def is_traced(self, flat: Array) -> bool:
-        """Whether the values are hidden by jit, grad or vmap."""
+    @abstractmethod
+    def owns(self, array: object) -> bool:
+        """Whether this is an array of the backend's library."""
 
+    def asarray(self, array: Array, beside: Array = None) -> Array:
+        """A NumPy array as the backend's own, on the device of `beside`."""
+        device = beside.device if self.owns(beside) else None
+        return self.xp.asarray(array, device=device)
+
+    def to_host(self, array: Array) -> Matrix:
+        """The array on NumPy."""
+        return np.asarray(array)
+
+    def astype(self, array: Array, dtype: DType) -> Array:
+        """The array, converted to the type that NumPy calls `dtype`."""
+        return self.xp.astype(array, getattr(self.xp, dtype.name), copy=False)
+
+    def split(self, flat: Array, packing: Packing) -> list[Array]:
+        """The matrices in a buffer."""
+        return [self.xp.reshape(flat[x], shape) for x, shape in packing.parts]
+
+    def is_traced(self, array: Array) -> bool:
+        """Whether the array's values cannot be read."""
+        return False
+
+    def stop_gradient(self, array: Array) -> Array:
+        """The same values, with no derivative."""
+        return array
+
+    # Kernels that every backend must have.
+
+    @abstractmethod
     def blockwise(
         self,
         kernel: Kernel,
         flats: tuple[Array, ...],
         packings: tuple[Packing, ...],
-        *options: Any,
-        results: tuple[Packing, ...] = (),
+        *options: object,
     ) -> Sequence[Array]:
-        """Buffers of ``kernel(backend, *matrices, *options)``.
+        """The buffers of ``kernel(backend, *matrices, *options)``."""
 
-        Giving the packings of the `results` saves a copy. It is allowed only
-        if they have the type of the first buffer.
-        """
+    @abstractmethod
+    def qr(self, a: Array, complete: bool = False) -> Sequence[Array]:
+        """``a = q @ r``; with `complete`, `q` gains columns until square."""
 
-    def svd(
-        self, flat: Array, packing: Packing, ranks: Ranks | None
-    ) -> Sequence[Array]:
-        """Buffers of u, s and vh, for the largest `ranks` values.
+    @abstractmethod
+    def svd(self, flat: Array, packing: Packing) -> Factorization:
+        """The compact ``u @ diag(s) @ vh`` of each block."""
 
-        `s` holds the values, or under a JAX trace whole matrices.
-        """
+    @abstractmethod
+    def eigh(self, flat: Array, packing: Packing) -> Factorization:
+        """The ``v @ diag(w) @ v†`` of each Hermitian block."""
 
-    def basis_free_svd(
-        self, flat: Array, packing: Packing, rtol: float | None
-    ) -> Sequence[Array]:
-        """The whole `svd`, with derivatives that suit only one product.
+    @abstractmethod
+    def expm(self, flat: Array, packing: Packing) -> Array:
+        """The exponential of each block."""
 
-        That is the pseudo-inverse with this `rtol`, or the polar factors.
-        """
-
-    def eigh(
-        self, flat: Array, packing: Packing, ranks: Ranks | None
-    ) -> Sequence[Array]:
-        """Buffers of w and v: all, or the `ranks` of largest magnitude."""
-
-    def matmul(self, a: Array, b: Array, packings: Sequence[Packing]) -> Array:
-        """Products; `packings` describe `a`, `b` and the result."""
-
+    @abstractmethod
     def power(
         self, flat: Array, packing: Packing, exponent: float | None
     ) -> Array:
-        """Principal powers, or logarithms if `exponent` is None."""
+        """Principal powers, or logarithms for None; NaN if there are none."""
 
-    def frozen(self, flat: Array) -> Array:
-        """The same values, with no derivative."""
+    @abstractmethod
+    def matmul(self, a: Array, b: Array, packings: Sequence[Packing]) -> Array:
+        """Products of two buffers; `packings` has theirs and the result's."""
 
-    def beside(self, flat: Array, other: Array) -> Array:
-        """A NumPy buffer as this backend's, on the device of `other`."""
+    @abstractmethod
+    def adjoint(self, flat: Array, packing: Packing) -> Array:
+        """The conjugate transpose of each block."""
 
-    def adjoint(self, flat: Array, packing: Packing) -> Array: ...
-    def diagonal(self, values: Array, packing: Packing) -> Array: ...
-    def dot(self, a: Array, b: Array) -> Array: ...
-    def eigvals(self, a: Array) -> Array: ...
-    def expm(self, flat: Array, packing: Packing) -> Array: ...
-    def move(self, flat: Array, plan: Plan) -> Array: ...
-    def norm(self, flat: Array) -> Array: ...
-    def qr(self, a: Array, complete: bool = False) -> tuple[Array, Array]: ...
+    @abstractmethod
+    def move(self, flat: Array, plan: Plan) -> Array:
+        """The buffer that a plan makes of this one."""
 
+    @abstractmethod
+    def dot(self, a: Array, b: Array) -> Array:
+        """The inner product of two buffers, conjugating the first."""
 
-class TracingBackend(Backend, Protocol):
-    """What a backend needs besides, if it can hide its values."""
+    @abstractmethod
+    def norm(self, flat: Array) -> Array:
+        """The 2-norm, without overflow or underflow."""
 
-    def funm(
-        self, flat: Array, hermitian: Array, packing: Packing, f: Any
+    # Kernels that will do for most libraries as they are.
+
+    def eigvals(self, a: Array) -> Array:
+        """The eigenvalues of any matrix, in the order of ``linalg.eig``."""
+        # LAPACK finds them in another order if no vectors are wanted.
+        return self.xp.linalg.eig(a)[0]
+
+    def diagonal(self, values: Array, packing: Packing) -> Array:
+        """The buffer that has these values on its diagonals."""
+        host = self.to_host(values)
+        flat = np.zeros(packing.size, host.dtype)
+        flat[packing.diagonal] = host
+        return self.asarray(flat, values)
+
+    def scale(
+        self, flat: Array, packing: Packing, values: Array, axis: int
+    ) -> Array:
+        """Multiply each row (axis 0) or column (1) by one of the `values`."""
+        factors = spread(self.to_host(values), packing, axis)
+        return flat * self.asarray(factors, flat)
+
+    def traced_funm(
+        self,
+        flat: Array,
+        hermitian: Array,
+        packing: Packing,
+        f: Callable[[Array], Array],
     ) -> Array:
         """f of the spectrum of `flat` if diagonal, or else of `hermitian`."""
+        raise NotImplementedError(f"{self.name} has no funm under a trace")
 
 
-BACKENDS: dict[str, Backend] = {}
+# %% [markdown]
+# ## Which backend?
+#
+# A tensor does not record its backend. Its array tells, for we ask each
+# backend in a *registry* whether the array is its own. JAX takes a second to
+# import, so the built-in backends join the registry only when first needed.
+
+# %% tags=["export"] module="tenet.backends.registry"
+"""Find the backend for an array, or by its name."""
+
+# For each built-in backend, the modules whose `register` puts it in place.
+ON_DEMAND = {
+    "numpy": ["tenet.backends.numpy.backend"],
+    "jax": ["tenet.backends.jax.backend"],
+}
+_registered: dict[str, Backend] = {}
+_active: ContextVar[Mapping[str, Backend]] = ContextVar("backends")
+
+
+def register(backend: Backend) -> None:
+    """Let tensors hold the arrays that a backend owns."""
+    if not isinstance(backend, Backend):
+        raise TypeError(f"expected an instance of Backend, not {backend!r}")
+    _registered[backend.name] = backend
 
 
 def get_backend(name: str) -> Backend:
-    """The backend called "numpy" or "jax", imported on first use."""
-    as_choice(name, "the backend", ("numpy", "jax"))
-    if name not in BACKENDS:
-        module = importlib.import_module(f"tenet.backends.{name}.backend")
-        BACKENDS[name] = cast("Backend", module.BACKEND)
-    return BACKENDS[name]
+    """The backend of that name."""
+    if name not in _registered:
+        as_choice(name, "the backend", ON_DEMAND | _registered)
+        for module in ON_DEMAND[name]:
+            importlib.import_module(module).register()
+    return _active.get(_registered)[name]
 
 
-def backend_of(*flats: Array) -> Backend:
-    """The backend for these buffers: JAX if any of them is JAX's."""
-    name = "numpy"
-    for flat in flats:
-        if type(flat) is not np.ndarray:
-            name = "jax"
-        if flat.ndim != 1:
-            raise ValueError("this is a batch of tensors; use it in jax.vmap")
-    return BACKENDS.get(name) or get_backend(name)
+def enable_jax() -> None:
+    """Let tensors pass through ``jax.jit``, ``vmap`` and ``grad``.
 
-
-# %% [markdown]
-# ## The NumPy backend
-#
-# Everything here is one pattern: split the buffer, run a driver on each block,
-# join the results. For large blocks, `fill` has each thread write its result
-# straight into the buffer. The `schedule` that is handed along holds the last
-# arguments of [`run_each`](../6_numpy/01_threads.py). Truncation must
-# see all the values
-# before it can choose the ranks, so the two halves of the SVD and of `eigh`
-# are also available apart.
-
-# %% tags=["export"] module="tenet.backends.numpy.backend"
-"""The dense kernels on NumPy."""
-
-from tenet.backends.numpy import drivers
-from tenet.backends.numpy import expm as exponential
-from tenet.backends.numpy import move as boxes
-from tenet.backends.numpy import svd as singular
-from tenet.backends.numpy.threads import WAKES_BLAS, run_each
-from tenet.blocks.packing import Indices, Matrix, join
-from tenet.cache import cached_arrays
-from tenet.dense import powers
-from tenet.dense.magnitude import dot, vector_norm
-
-Blocks: TypeAlias = Sequence[tuple[Matrix, ...]]
-
-# Rough costs of a factorization, in matrix products of the same size.
-SVD_COST, EIGH_COST, KERNEL_COST = 45, 28, 7
-LARGE_BUFFER = 50_000  # entries, from which a second copy is felt
-
-
-def join_all(blocks: Blocks, size: int) -> list[Matrix]:
-    """One buffer for each of the results; about `size` entries in each."""
-    if size < 100 * len(blocks):
-        return list(map(join, zip(*blocks)))
-    return [np.concatenate(x, axis=None) for x in zip(*blocks)]
-
-
-def fill(
-    kernel: Kernel,
-    columns: Sequence[Sequence[Any]],
-    results: Sequence[tuple[Packing, Any]],
-    *schedule: Any,
-) -> list[Matrix]:
-    """Like `run_each`, but each result goes to its buffer as it comes.
-
-    `results` has the packing and the type of each buffer.
+    ``t.to_backend("jax")`` does this too. No setting of JAX is changed.
     """
-    buffers = [np.empty(packing.size, dtype) for packing, dtype in results]
-
-    def store(block: int, *arguments: Any) -> None:
-        for buffer, (packing, _), result in zip(
-            buffers, results, kernel(*arguments)
-        ):
-            span, shape = packing.parts[block]
-            buffer[span].reshape(shape)[...] = result
-
-    run_each(store, (range(len(columns[0])), *columns), *schedule)
-    return buffers
+    get_backend("jax")
 
 
-def factors_of(
-    kernel: Kernel,
-    columns: Sequence[Sequence[Any]],
-    flat: Matrix,
-    job: Job,
-    *schedule: Any,
-) -> list[Matrix]:
-    """The buffers of a job's factors, from a kernel for one block."""
-    if flat.size < LARGE_BUFFER:
-        return join_all(run_each(kernel, columns, *schedule), flat.size)
-    return fill(kernel, columns, results_of(job, flat.dtype), *schedule)
+def enable_imported() -> None:
+    """Put in place the backends whose libraries the program has imported."""
+    for name in ON_DEMAND.keys() & sys.modules.keys():
+        get_backend(name)
 
 
-def svd_stages(flat: Matrix, packing: Packing) -> list[singular.Staged]:
-    blocks, work = (packing.split(flat),), SVD_COST * packing.work
-    return run_each(singular.staged, blocks, work, packing.costs)
+@contextlib.contextmanager
+def using(backend: Backend) -> Iterator[None]:
+    """Let a backend stand in for the one of its name, in this thread."""
+    token = _active.set(ChainMap({backend.name: backend}, _registered))
+    try:
+        yield
+    finally:
+        _active.reset(token)
 
-
-def finish_svd(
-    stages: list[singular.Staged], ranks: Ranks, flat: Matrix, packing: Packing
-) -> list[Matrix]:
-    def finish(stage: singular.Staged, rank: int) -> tuple[Matrix, ...]:
-        u, vh = stage[1](rank)
-        return u, stage[0][:rank], vh
-
-    def costs() -> list[int]:
-        return [1 + k * m * n for k, (m, n) in zip(ranks, packing.shapes)]
-
-    job, work = ("svd", packing, ranks), 3 * packing.work
-    return factors_of(finish, (stages, ranks), flat, job, work, costs, True)
-
-
-def eigh_blocks(flat: Matrix, packing: Packing) -> Blocks:
-    blocks, work = (packing.split(flat),), EIGH_COST * packing.work
-    return run_each(drivers.eigh, blocks, work, packing.costs)
-
-
-def finish_eigh(
-    blocks: Blocks, ranks: Ranks, packing: Packing
-) -> list[Matrix]:
-    kept = [
-        (-abs(w)).argsort(kind="stable")[:rank]
-        for (w, _), rank in zip(blocks, ranks)
-    ]
-    blocks = [(w[k], v[:, k]) for (w, v), k in zip(blocks, kept)]
-    return join_all(blocks, packing.size)
-
-
-def transposed(flat: Matrix, packing: Packing) -> Matrix:
-    blocks = packing.split(flat)
-    if packing.size < 4 * LARGE_BUFFER:
-        return join_all([(a.T,) for a in blocks], packing.size)[0]
-    results = [(Packing(a.T.shape for a in blocks), flat.dtype)]
-    work = boxes.COPY_COST * flat.size
-    return fill(lambda a: (a.T,), (blocks,), results, work, packing.costs)[0]
-
-
-@cached_arrays()
-def transposition(packing: Packing) -> Indices:
-    return transposed(np.arange(packing.size), packing)
-
-
-def product_work(*packings: Packing) -> int:
-    if packings[0].size * packings[1].size < WAKES_BLAS:
-        return 0  # too little to be worth counting
-    return max(packing.work for packing in packings)
-
-
-class NumpyBackend:
-    name = "numpy"
-    xp: Any = np
-
-    dot = staticmethod(dot)
-    eigvals = staticmethod(drivers.eigvals)
-    frozen: Any = staticmethod(np.asarray)
-    move = staticmethod(boxes.move)
-    expm = staticmethod(exponential.expm)
-    norm = staticmethod(vector_norm)
-    power = staticmethod(powers.power)
-    qr = staticmethod(drivers.qr)
-
-    def is_traced(self, flat: Matrix) -> bool:
-        return False
-
-    def beside(self, flat: Matrix, other: Matrix) -> Matrix:
-        return flat
-
-    def blockwise(
-        self,
-        kernel: Kernel,
-        flats: tuple[Matrix, ...],
-        packings: tuple[Packing, ...],
-        *options: Any,
-        results: tuple[Packing, ...] = (),
-    ) -> list[Matrix]:
-        first, kernel = packings[0], functools.partial(kernel, self)
-        columns = [
-            *map(Packing.split, packings, flats),
-            *[(x,) * len(first.shapes) for x in options],
-        ]
-        schedule = KERNEL_COST * first.work, first.costs
-        if not results or first.size < LARGE_BUFFER:
-            return join_all(run_each(kernel, columns, *schedule), first.size)
-        typed = [(packing, flats[0].dtype) for packing in results]
-        return fill(kernel, columns, typed, *schedule)
-
-    def svd(
-        self, flat: Matrix, packing: Packing, ranks: Ranks | None
-    ) -> list[Matrix]:
-        if ranks:
-            return finish_svd(svd_stages(flat, packing), ranks, flat, packing)
-        blocks, job = (packing.split(flat),), ("svd", packing, None)
-        if packing.size <= drivers.SMALL:  # there is nothing to decide
-            found = list(map(singular.by_qr_iteration, *blocks))
-            return join_all(found, packing.size)
-        work = SVD_COST * packing.work
-        return factors_of(singular.svd, blocks, flat, job, work, packing.costs)
-
-    def basis_free_svd(
-        self, flat: Matrix, packing: Packing, rtol: float | None
-    ) -> list[Matrix]:
-        return self.svd(flat, packing, None)
-
-    def eigh(
-        self, flat: Matrix, packing: Packing, ranks: Ranks | None
-    ) -> list[Matrix]:
-        if ranks:
-            return finish_eigh(eigh_blocks(flat, packing), ranks, packing)
-        blocks, job = (packing.split(flat),), ("eigh", packing, None)
-        work = EIGH_COST * packing.work
-        return factors_of(drivers.eigh, blocks, flat, job, work, packing.costs)
-
-    def matmul(
-        self, a: Matrix, b: Matrix, packings: Sequence[Packing]
-    ) -> Matrix:
-        if a.dtype != b.dtype:
-            dtype = np.promote_types(a.dtype, b.dtype)
-            a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)
-        result = np.empty(packings[2].size, a.dtype)
-        run_each(
-            np.ndarray.dot if result.size < 20_000 else np.matmul,
-            list(map(Packing.split, packings, (a, b, result))),
-            1.2 * product_work(*packings),
-            lambda: [
-                1 + m * k * n
-                for (m, k), (_, n) in zip(
-                    packings[0].shapes, packings[1].shapes
-                )
-            ],
-            products=True,
-        )
-        return result
-
-    def adjoint(self, flat: Matrix, packing: Packing) -> Matrix:
-        if packing.size < 500 * len(packing.shapes):
-            return flat.take(transposition(packing)).conj()
-        return transposed(flat, packing).conj()
-
-    def diagonal(self, values: Matrix, packing: Packing) -> Matrix:
-        flat = np.zeros(packing.size, values.dtype)
-        flat[packing.diagonal] = values
-        return flat
-
-
-BACKEND: Backend = NumpyBackend()
 
 # %% [markdown]
-# A kernel is an ordinary function of matrices. This one finds each block's
-# projector onto its column space, and would run unchanged under JAX.
+# NumPy arrays can join those of any other library, as they do in `jax_array +
+# numpy_array`. Two other libraries do not mix.
 
+
+# %% tags=["export"]
+def owner_of(array: object) -> Backend | None:
+    """The backend that owns an array, if there is one."""
+    for name in ON_DEMAND:
+        if type(array).__module__.startswith(name):
+            get_backend(name)
+    backends = list(_active.get(_registered).values())
+    return next((x for x in backends if x.owns(array)), None)
+
+
+def backend_of(*arrays: Array) -> Backend:
+    """The backend that computes with these arrays."""
+    found = host = _active.get(_registered)["numpy"]
+    for array in arrays:
+        if host.owns(array) or found.owns(array):
+            continue
+        if (owner := owner_of(array)) is None:
+            raise TypeError(
+                f"no backend owns an array of type {type(array).__name__}; "
+                "convert it, or see tenet.backends.register"
+            )
+        if found is not host:
+            raise TypeError(
+                f"cannot mix {found.name} with {owner.name}; use to_backend"
+            )
+        found = owner
+    return found
+
+
+def dtype_of(array: Array) -> DType:
+    """An array's type as NumPy names it; float64 if LAPACK has none such."""
+    if isinstance(array.dtype, np.dtype):
+        return array.dtype
+    for name in "float32", "complex64", "complex128":
+        if array.dtype == getattr(backend_of(array).xp, name):
+            return np.dtype(name)
+    return np.dtype(float)
+
+
+def promoted(a: Array, b: Array) -> tuple[Backend, Array, Array]:
+    """Two arrays on one backend, in one type, and that backend."""
+    backend = backend_of(a, b)
+    if type(a) is not type(b):
+        a, b = backend.asarray(a, b), backend.asarray(b, a)
+    if a.dtype != b.dtype:
+        dtype = np.promote_types(dtype_of(a), dtype_of(b))
+        a, b = backend.astype(a, dtype), backend.astype(b, dtype)
+    return backend, a, b
+
+
+# %% [markdown]
+# An array that nobody owns is an error, and not a guess.
 
 # %%
-def projector(backend: Backend, a: Array) -> tuple[Array]:
-    q, _ = backend.qr(a)
-    return (q @ q.conj().T,)
+from tenet.backends import registry
 
-
-packing = Packing([(3, 2), (4, 1)])
-flat = np.random.default_rng(0).normal(size=packing.size)
-(result,) = BACKEND.blockwise(projector, (flat,), (packing,))
-for p, a in zip(Packing([(3, 3), (4, 4)]).split(result), packing.split(flat)):
-    assert np.allclose(p @ a, a) and np.allclose(p @ p, p)
-
-u, s, vh = BACKEND.svd(flat, packing, ranks=(1, 0))
-assert (u.size, s.size, vh.size) == (3, 1, 2)
+print(registry.backend_of(np.ones(3)).name)
+with np.testing.assert_raises_regex(TypeError, "no backend owns .* list"):
+    registry.backend_of([1.0, 2.0])

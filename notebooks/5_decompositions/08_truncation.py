@@ -93,7 +93,7 @@ def decide(
 # ## Keeping few of many
 #
 # With `method="randomized"` each block is only
-# [sketched](../6_numpy/08_randomized.py). We start by sharing `max_bond` in
+# [sketched](../6_numpy/04_randomized.py). We start by sharing `max_bond` in
 # proportion to the blocks' sizes, and the keep rule then shows which sectors
 # need more. What the sketches miss is known exactly, and counts as discarded.
 # Only its sum of squares is known, however, so a cutoff in a mode other than

@@ -1,6 +1,10 @@
 # %% [markdown]
 # # One matrix per core
 #
+# This part builds the backend that NumPy tensors use by default. It computes
+# what the [reference](../2_blocks/08_reference.py) does, only faster, so you
+# need not read it to understand any result.
+#
 # BLAS already uses every core, so why think about threads? Because an SVD
 # of a few hundred rows is mostly matrix-vector products and scalar
 # recurrences, which a second thread hardly helps. The blocks of a
@@ -17,13 +21,15 @@
 # bring a copy of OpenBLAS, and other packages bring more. threadpoolctl lists
 # them all, but only those that NumPy and SciPy call are our business. To tell,
 # we ask one of their compiled modules for a function of the library, and see
-# whether it gets that very function.
+# whether it gets that very function. This module is the only one that leans on
+# private parts of threadpoolctl, and a test fails clearly if they change.
 
 # %% tags=["export", "hide-input"] module="tenet.backends.numpy.blas"
 """Find the BLAS libraries of NumPy and SciPy, and hold them to one thread."""
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import ctypes
 import functools
@@ -31,11 +37,11 @@ import importlib
 import os
 import threading
 from collections.abc import Callable, Sequence
-from queue import SimpleQueue
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 # %% tags=["export"]
 NUMPY_MODULE = "numpy.linalg._umath_linalg"
@@ -49,7 +55,7 @@ def symbols_of(module: str) -> ctypes.CDLL:
     return ctypes.CDLL(importlib.import_module(module).__file__)
 
 
-def links_to(symbols: ctypes.CDLL, library: Any) -> bool:
+def links_to(symbols: ctypes.CDLL, library: LibController) -> bool:
     """Whether these symbols lead to a library that threadpoolctl found."""
     if os.name == "nt":
         return True  # Windows does not tell what a module links
@@ -60,7 +66,7 @@ def links_to(symbols: ctypes.CDLL, library: Any) -> bool:
 
     return any(
         address(symbols, name) == address(library.dynlib, name)
-        for name in getattr(library, "check_symbols", ())
+        for name in library.check_symbols
         if hasattr(symbols, name)
     )
 
@@ -72,12 +78,12 @@ def links_to(symbols: ctypes.CDLL, library: Any) -> bool:
 
 # %% tags=["export"]
 @functools.cache
-def find_blas() -> list[list[Any]]:
+def find_blas() -> list[list[LibController]]:
     """threadpoolctl's handles on NumPy's BLAS, and those on SciPy's."""
     modules = symbols_of(NUMPY_MODULE), symbols_of(SCIPY_MODULE)
     # The search runs in a C callback, which would swallow the main thread's
     # Ctrl-C and then miss a library.
-    found: list[Any] = []
+    found: list[LibController] = []
     search = threading.Thread(
         target=lambda: found.extend(ThreadpoolController().lib_controllers)
     )
@@ -102,7 +108,8 @@ def find_blas() -> list[list[Any]]:
 class SharedSetting:
     """The thread count of a BLAS that has one for the whole process."""
 
-    def __init__(self, library: Any) -> None:
+    def __init__(self, library: LibController) -> None:
+        """Take the library's own two functions."""
         self.read: Callable[[], int] = library.get_num_threads
         # threadpoolctl 3.8 obeys only the first thread that ever asked. Our
         # own lock keeps the callers in order, and any thread may be one.
@@ -141,7 +148,8 @@ class SharedSetting:
 class PerThreadSetting:
     """The thread count of a BLAS that has one for each calling thread."""
 
-    def __init__(self, library: Any) -> None:
+    def __init__(self, library: LibController) -> None:
+        """Find the functions of MKL, or else of OpenMP."""
         self.is_mkl = library.internal_api == "mkl"
         functions = library.dynlib
         self.allowed: Callable[[], int]
@@ -170,7 +178,7 @@ class PerThreadSetting:
 Setting = SharedSetting | PerThreadSetting
 
 
-def setting_of(library: Any) -> Setting:
+def setting_of(library: LibController) -> Setting:
     """The right kind of setting for a library that threadpoolctl found."""
     on_openmp = (
         library.internal_api == "openblas"
@@ -214,7 +222,8 @@ def allowed_by_environment() -> int:
 class Blas:
     """The settings of the libraries that NumPy and SciPy call."""
 
-    def __init__(self, of_numpy: list[Any], of_scipy: list[Any]) -> None:
+    def __init__(self, of_numpy: list[LibController], of_scipy: list[LibController]) -> None:
+        """Make one setting for each library, also if both call it."""
         self.scipy_only = [
             setting_of(x) for x in of_scipy if x not in of_numpy
         ]
@@ -257,30 +266,22 @@ class Blas:
 # %% [markdown]
 # ## The workers
 #
-# Our own threads are started when first needed, and then sleep on a queue.
-# The first large job also teaches the memory allocator to keep up to 64 MB
-# for reuse. That holds for the whole process.
+# Our own threads are a `ThreadPoolExecutor` of the standard library, made when
+# it is first needed. Such a pool starts its threads one by one, from whichever
+# thread hands it work. We start them all at once, since a thread inherits its
+# parent's way of rounding, and [JAX](../7_jax/06_spectral.py) changes that.
 
 # %% tags=["export"] module="tenet.backends.numpy.threads"
 """Run independent kernels on several cores."""
-
-
-def keep_heap() -> None:
-    """Stop glibc from returning each temporary array to the system.
-
-    It keeps twice the largest block that it has seen freed, up to 64 MB.
-    Touching fresh pages would otherwise take a third of a contraction.
-    """
-    np.empty(30 * 2**20, np.uint8)
 
 
 class Cores:
     """Worker threads, and the BLAS whose cores they borrow."""
 
     def __init__(self) -> None:
+        """Nothing is looked for or started yet."""
         self.lock = threading.Lock()
         self.found: Blas | None = None
-        self.tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self.workers = 0
 
     @property
@@ -296,24 +297,25 @@ class Cores:
         """How many threads the user allows."""
         return self.blas.allowed()
 
-    def hire(self, workers: int) -> None:
-        """Start threads until there are so many workers."""
+    def start(self, workers: int) -> None:
+        """Make sure that the `pool` has at least so many threads."""
         with self.lock:
-            if workers and not self.workers:
-                keep_heap()
-            while self.workers < workers:
-                threading.Thread(target=self.serve, daemon=True).start()
-                self.workers += 1
+            if workers <= self.workers:
+                return
+            pool = ThreadPoolExecutor(workers, "tenet", self.blas_off)
+            all_started = threading.Event()
+            try:
+                for _ in range(workers):
+                    pool.submit(all_started.wait)
+            finally:
+                all_started.set()
+            self.pool, self.workers = pool, workers
 
-    def serve(self) -> None:
-        """A worker's life: run tasks, and never let BLAS add threads."""
+    def blas_off(self) -> None:
+        """Never let BLAS add threads to the calling worker."""
         for setting in self.blas.settings:
             if isinstance(setting, PerThreadSetting):
                 setting.hold(object())
-        while True:
-            task = self.tasks.get()
-            task()
-            del task  # and the arrays that it holds
 
 
 # %% [markdown]
@@ -325,7 +327,7 @@ cores = Cores()
 
 def start_workers() -> None:
     """Start the worker threads now, instead of at the first large job."""
-    cores.hire(cores.budget() - 1)
+    cores.start(cores.budget() - 1)
 
 
 def start_afresh() -> None:
@@ -344,58 +346,46 @@ if hasattr(os, "register_at_fork"):
 # %% [markdown]
 # ## Largest first
 #
-# Each thread repeatedly takes the most expensive job left. The calling
-# thread works too, and it waits only for helpers that really started: each
-# helper must win a lock, its *ticket*, before it takes a job.
+# Each thread repeatedly takes the most expensive job left. The calling thread
+# works too. When no job is left, it cancels the helpers that have not begun,
+# and waits for the others. Once Python is shutting down, a pool takes no more
+# work, and then the caller does it all.
 
 
 # %% tags=["export"]
 def share(
     kernel: Callable[..., Result],
-    jobs: Sequence[tuple[Any, ...]],
+    jobs: Sequence[tuple[object, ...]],
     costs: Sequence[float],
     threads: int,
 ) -> list[Result]:
     """``[kernel(*job) for job in jobs]`` on the given number of threads."""
-    waiting = sorted(range(len(jobs)), key=costs.__getitem__)
-    results: list[Any] = [None] * len(jobs)
-    errors: list[Exception] = []
+    order = sorted(range(len(jobs)), key=costs.__getitem__, reverse=True)
+    waiting, results = iter(order), {}
 
     def work() -> None:
-        while not errors:
-            try:
-                index = waiting.pop()
-            except IndexError:
-                return
-            try:
+        """Take jobs until none is left."""
+        try:
+            for index in waiting:
                 results[index] = kernel(*jobs[index])
-            except Exception as error:
-                errors.append(error)
-
-    def assist(ticket: threading.Lock) -> None:
-        if ticket.acquire(blocking=False):
-            try:
-                work()
-            finally:
-                ticket.release()
+        finally:
+            order.clear()  # after an error or Ctrl-C, nobody starts another
 
     def lead() -> None:
-        tickets = [threading.Lock() for _ in range(threads - 1)]
-        try:
-            for ticket in tickets:
+        """Call for helpers, and work beside them."""
+        helpers = []
+        with contextlib.suppress(RuntimeError):
+            cores.start(threads - 1)
+            for _ in range(threads - 1):
                 context = contextvars.copy_context()  # carries np.errstate
-                cores.tasks.put(functools.partial(context.run, assist, ticket))
-            work()
-            for ticket in tickets:
-                ticket.acquire()
-        finally:
-            waiting.clear()  # after Ctrl-C, helpers start nothing new
+                helpers.append(cores.pool.submit(context.run, work))
+        work()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
 
-    cores.hire(threads - 1)
     cores.blas.holding(cores.blas.settings, lead)
-    if errors:
-        raise errors[0]
-    return results
+    return [results[index] for index in range(len(jobs))]
 
 
 # %% [markdown]
@@ -441,7 +431,7 @@ def settings_to_hold(total: float, products: bool) -> list[Setting]:
 
 def in_turn(
     kernel: Callable[..., Result],
-    columns: Sequence[Sequence[Any]],
+    columns: Sequence[Sequence[object]],
     total: float,
     products: bool,
 ) -> list[Result]:
@@ -459,15 +449,11 @@ def without_scipy_threads(action: Callable[[], Result]) -> Result:
 # `run_each` is the door through which every kernel goes. Waking a thread takes
 # tens of microseconds, so small problems stay where they are.
 
+
 # %% tags=["export"]
-# Tells a kernel that others may be waiting for Python's lock. It goes by the
-# work alone, so that no result depends on the number of cores.
-crowded = contextvars.ContextVar("crowded", default=False)
-
-
 def run_each(
     kernel: Callable[..., Result],
-    columns: Sequence[Sequence[Any]],
+    columns: Sequence[Sequence[object]],
     total: float,
     costs: Callable[[], Sequence[float]],
     products: bool = False,
@@ -482,14 +468,13 @@ def run_each(
         return list(map(kernel, *columns))
     if total <= WORTH_A_THREAD:
         return in_turn(kernel, columns, total, products)
-    context, shares = contextvars.copy_context(), costs()
-    context.run(crowded.set, True)
+    shares = costs()
     budget, gain = cores.budget(), sum(shares) / max(shares)
     needed = budget / 2 if total > WORTH_THREADED_BLAS else 1
     if budget == 1 or gain < needed + 0.1:
-        return context.run(in_turn, kernel, columns, total, products)
+        return in_turn(kernel, columns, total, products)
     threads = min(budget, int(gain) + 1)
-    return context.run(share, kernel, list(zip(*columns)), shares, threads)
+    return share(kernel, list(zip(*columns)), shares, threads)
 
 
 # %% [markdown]

@@ -18,21 +18,22 @@
 # LAPACK names each routine four times, with a letter for the type of the
 # entries. We give the name without it, and NumPy's character for the type.
 
-# %% tags=["export", "hide-input"] module="tenet.backends.numpy.lapack"
-"""LAPACK's routines, called without holding Python's lock."""
+# %% tags=["export", "hide-input"] module="tenet.backends.numpy.fortran"
+"""Find a routine of LAPACK, and call it without holding Python's lock."""
 
 from __future__ import annotations
 
 import ctypes
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.linalg
 from scipy.linalg import cython_lapack
 
 from tenet.backends.numpy.blas import NUMPY_MODULE, symbols_of
-from tenet.backends.numpy.threads import crowded, without_scipy_threads
+from tenet.backends.numpy.threads import without_scipy_threads
 from tenet.blocks.packing import Matrix
 from tenet.cache import cached
 
@@ -40,6 +41,8 @@ from tenet.cache import cached
 PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
 COMPLEX_NAMES = {"sy": "he", "or": "un"}
 LARGEST_INDEX = 2**31 - 1
+
+IntegerType: TypeAlias = type[ctypes.c_int32 | ctypes.c_int64]
 
 
 def full_name(name: str, char: str) -> str:
@@ -50,9 +53,11 @@ def full_name(name: str, char: str) -> str:
 
 
 @functools.cache
-def wrapped(name: str, char: str) -> Any:
+def wrapped(name: str, char: str) -> Callable[..., Any]:
     """SciPy's wrapper of a routine: quick to call, but holds the lock."""
-    return getattr(scipy.linalg.lapack, full_name(name, char))
+    wrapper: Callable[..., Any]
+    wrapper = getattr(scipy.linalg.lapack, full_name(name, char))
+    return wrapper
 
 
 # %% [markdown]
@@ -67,7 +72,7 @@ def wrapped(name: str, char: str) -> Any:
 
 
 # %% tags=["export"]
-def from_scipy(name: str) -> Any:
+def from_scipy(name: str) -> Callable[..., None]:
     """A routine that SciPy publishes."""
     capsule = cython_lapack.__pyx_capi__[name]
     get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
@@ -79,7 +84,7 @@ def from_scipy(name: str) -> Any:
     return ctypes.CFUNCTYPE(None)(get_address(capsule, get_name(capsule)))
 
 
-def scipy_integer() -> Any:
+def scipy_integer() -> IntegerType:
     """The type of the integers in SciPy's LAPACK."""
     major, minor, patch = ((ctypes.c_int32 * 2)(-1, -1) for _ in range(3))
     from_scipy("ilaver")(major, minor, patch)
@@ -87,7 +92,7 @@ def scipy_integer() -> Any:
 
 
 @functools.cache
-def routine(name: str, char: str) -> tuple[Any, Any]:
+def routine(name: str, char: str) -> tuple[Callable[..., None], IntegerType]:
     """A routine and the type of its integers: NumPy's copy, else SciPy's."""
     name = full_name(name, char)
     # The wheels' OpenBLAS marks its names so; the 64 is its integers' width.
@@ -122,220 +127,299 @@ def checked_size(size: int) -> int:
 
 
 @cached(most=4096)
-def integer(value: int, c_type: Any) -> Any:
+def integer(value: int, c_type: IntegerType) -> object:
     """A reference to an integer that LAPACK will only read."""
     return ctypes.byref(c_type(checked_size(value)))
 
 
-address_of = (ctypes.c_char * 0).from_buffer
+_address_of = (ctypes.c_char * 0).from_buffer
 
 
-def call(name: str, char: str, *arguments: Any) -> int:
-    """Run a routine on bytes, ints and C-ordered arrays; return `info`."""
+def call(name: str, char: str, **arguments: bytes | int | Matrix) -> int:
+    """Run a routine, and return its `info`.
+
+    The arguments come in LAPACK's order, and matrices lie column by column.
+    """
     function, c_type = routine(name, char)
+    references: list[object] = []
+    for x in arguments.values():
+        if isinstance(x, int):
+            references.append(integer(x, c_type))
+        else:
+            references.append(x if isinstance(x, bytes) else _address_of(x.T))
     info = c_type()
-    references = [
-        integer(x, c_type)
-        if type(x) is int
-        else x
-        if type(x) is bytes
-        else address_of(x)
-        for x in arguments
-    ]
     function(*references, ctypes.byref(info))
     if info.value < 0:
-        raise RuntimeError(f"LAPACK's {name} refused argument {-info.value}")
-    return int(info.value)
+        refused = list(arguments)[-info.value - 1]
+        raise RuntimeError(f"LAPACK's {name} refused its argument {refused}")
+    return info.value
 
 
-def scratch(needed: int, char: str, extra: int = 0) -> tuple[Matrix, int]:
+def scratch(
+    name: str, char: str, needed: int, extra: int = 0
+) -> dict[str, Any]:
     """A workspace and its length, with as much of `extra` as LAPACK counts."""
     size = min(checked_size(needed) + extra, LARGEST_INDEX)
-    return np.empty(size, char), size
+    return {name: np.empty(size, char), "l" + name: size}
 
 
 # %% [markdown]
-# ## Hermitian eigenproblems
+# ## One wrapper for each routine
 #
-# LAPACK has two drivers. Divide and conquer (`syevd`) is the faster above
-# some 30 rows, but on rare occasions it fails to converge. QR iteration
-# (`syev`) is the one for small blocks, and takes over whenever the other gives
-# up. Some failures even come with a clean status, as NaN or as vectors that
-# are not quite orthogonal, so we try the result on one vector.
+# Nothing else in tenet sees a leading dimension or a workspace. Each wrapper
+# takes and returns ordinary matrices, and names the arguments as LAPACK's
+# manual does.
 #
-# Small blocks go through SciPy's wrapper. While it holds Python's lock no
-# other thread can start its next block, so in a `crowded` job only the very
-# smallest count as small.
-#
-# Fortran stores matrices by columns, so it reads our rows as the transpose.
-# For a Hermitian matrix that is the complex conjugate, and we conjugate on the
-# way in.
+# For the SVD and for Hermitian eigenproblems LAPACK has two methods. *QR
+# iteration* is the one for small blocks, and it is the safe one. One of these
+# routines needs watching. For complex matrices of more than 16 rows, SciPy's
+# `syev` wakes the threads of its own OpenBLAS, though the job is far too short
+# for `run_each` to suspect it.
 
-# %% tags=["export"] module="tenet.backends.numpy.drivers"
-"""The eigendecomposition and QR of one NumPy matrix.
+# %% tags=["export"] module="tenet.backends.numpy.lapack"
+"""LAPACK's routines, as functions of finite matrices.
 
-Inputs are finite and are never written to. They may be empty.
+A matrix in Fortran's order, such as the transpose of ours, is the quickest.
 """
 
 from numpy.linalg import LinAlgError
 
-SMALL = 900  # entries; below this, divide and conquer gains nothing
+Triple: TypeAlias = tuple[Matrix, Matrix, Matrix]
+
+
+def gesvd(a: Matrix, vectors: bool = True) -> Triple:
+    """The compact ``u, s, vh``, by QR iteration."""
+    if not a.size:
+        return a[:, :0], np.empty(0, a.real.dtype), a[:0]
+    function = wrapped("gesvd", a.dtype.char)
+    u, s, vh, info = function(a, compute_uv=vectors, full_matrices=False)
+    if info:
+        raise LinAlgError("the SVD did not converge with any driver")
+    return u, s, vh
+
+
+def syev(a: Matrix, vectors: bool = True) -> tuple[Matrix, Matrix]:
+    """``w, v`` of a Hermitian matrix, by QR iteration."""
+    if not a.size:
+        return np.empty(0, a.real.dtype), a
+    function = wrapped("syev", a.dtype.char)
+    if len(a) > 16 and a.dtype.kind == "c":
+        job = functools.partial(function, a, compute_v=vectors, lower=True)
+        w, v, info = without_scipy_threads(job)
+    else:
+        w, v, info = function(a, compute_v=vectors, lower=True)
+    if info:
+        raise LinAlgError("eigh did not converge with any driver")
+    return w, v
+
+
+# %% [markdown]
+# *Divide and conquer* is the faster above some 30 rows, but once in many
+# millions of calls it fails to converge. Some failures even come with a clean
+# status, as NaN or as vectors that are not quite orthogonal. So we try the
+# result on one vector, and fall back on QR iteration.
+
+
+# %% tags=["export"]
 PANEL = 64  # LAPACK's blocked routines want this much workspace per row
-
-
-def is_small(a: Matrix, most: int = SMALL) -> bool:
-    """Whether to take the route that is quick to call but holds the lock."""
-    return a.size <= most // 4 or (a.size <= most and not crowded.get())
 
 
 @cached(most=256)
 def probe(size: int, char: str) -> tuple[Matrix, float]:
     """An irregular vector, and the error that rounding may give its image."""
-    vector = (
-        np.sign(np.cos(np.arange(size) ** 2)) + np.cos(np.arange(size)) / 2
-    )
+    steps = np.arange(size)
+    vector = np.sign(np.cos(steps**2)) + np.cos(steps) / 2
     return vector.astype(char), float(40 * size * np.finfo(char).eps) ** 2
 
 
-def orthonormal(rows: Matrix) -> bool:
+def _orthonormal(rows: Matrix) -> bool:
     """A check on a driver's vectors, for the price of two products."""
     vector, limit = probe(len(rows), rows.dtype.char)
     error = rows.dot(vector.dot(rows).conj()) - vector
     return bool(np.vdot(error, error).real <= limit)
 
 
-# %% [markdown]
-# One small routine needs watching. For complex matrices of more than 16 rows,
-# SciPy's `syev` wakes the threads of its own OpenBLAS, though the job is far
-# too short for `run_each` to suspect it.
+def gesdd(a: Matrix) -> Triple:
+    """The compact ``u, s, vh``, by divide and conquer."""
+    (m, n), k, char = a.shape, min(a.shape), a.dtype.char
+    u, vh = np.empty((m, k), char, "F"), np.empty((k, n), char, "F")
+    s = np.empty(k, char.lower())
+    work = scratch("work", char, 4 * k * k + 7 * k + m + n, PANEL * k)
+    if char.isupper():
+        work["rwork"] = np.empty(k * (5 * k + 2 * max(m, n) + 7), s.dtype)
+    failed = call(
+        "gesdd", char, jobz=b"S", m=m, n=n, a=a.copy("F"), lda=m, s=s,
+        u=u, ldu=m, vt=vh, ldvt=k, **work, iwork=np.empty(8 * k, INTEGERS),
+    )  # fmt: skip
+    if failed or not (_orthonormal(u.T) and _orthonormal(vh)):
+        return gesvd(a)
+    return u, s, vh
 
 
 # %% tags=["export"]
-SYEV_WAKES_BLAS = 16  # rows
-
-
-def wrapped_syev(a: Matrix, *options: int) -> Any:
-    """SciPy's `syev`, kept from waking a second set of threads."""
-    syev = wrapped("syev", a.dtype.char)
-    if a.dtype.kind != "c":
-        return syev(a, *options)
-    return without_scipy_threads(functools.partial(syev, a, *options))
-
-
-def eigh_in_place(v: Matrix) -> tuple[Matrix, Matrix] | None:
-    """Divide and conquer on the conjugate of `v`, which it overwrites."""
-    n, char = len(v), v.dtype.char
-    w = np.empty(n, char.lower())
-    work: Any = scratch(2 * n * n + 6 * n + 1, char, 2 * PANEL * (n + PANEL))
+def syevd(a: Matrix, vectors: bool = True) -> tuple[Matrix, Matrix]:
+    """``w, v`` of a Hermitian matrix, by divide and conquer."""
+    n, char = len(a), a.dtype.char
+    v, w = np.conjugate(a.T, order="F"), np.empty(n, char.lower())
+    squares = 2 * n * n if vectors else 0
+    work = scratch("work", char, squares + 6 * n + 1, 2 * PANEL * (n + PANEL))
     if char.isupper():
-        work += scratch(2 * n * n + 5 * n + 1, char.lower())
-    work += scratch(5 * n + 3, INTEGERS)
-    if call("syevd", char, b"V", b"L", n, v, n, w, *work):
-        return None
-    return (w, v.T) if orthonormal(v) else None
-
-
-def eigh(a: Matrix) -> tuple[Matrix, Matrix]:
-    """``a = v @ diag(w) @ v.conj().T`` for Hermitian `a`; `w` ascends."""
-    if not is_small(a) and (
-        found := eigh_in_place(np.conjugate(a, order="C"))
-    ):
-        return found
-    if not a.size:
-        return np.empty(0, a.real.dtype), a
-    if len(a) > SYEV_WAKES_BLAS:
-        w, v, info = wrapped_syev(a, 1, 1)
-    else:
-        w, v, info = wrapped("syev", a.dtype.char)(a, 1, 1)
-    if info:
-        raise LinAlgError("eigh did not converge with any driver")
+        work |= scratch("rwork", char.lower(), squares + 5 * n + 1)
+    work |= scratch("iwork", INTEGERS, 5 * n + 3)
+    failed = call(
+        "syevd", char, jobz=b"V" if vectors else b"N", uplo=b"L", n=n,
+        a=v, lda=n, w=w, **work,
+    )  # fmt: skip
+    if failed or (vectors and not _orthonormal(v.T)):
+        return syev(a, vectors)
     return w, v
 
 
 # %%
 rng = np.random.default_rng(0)
-for n in 4, 40:
-    a = rng.normal(size=(n, n)) + 1j * rng.normal(size=(n, n))
-    a = a + a.conj().T
-    w, v = eigh(a)
-    assert np.allclose(v * w @ v.conj().T, a)
+a = rng.normal(size=(40, 40)) + 1j * rng.normal(size=(40, 40))
+for driver in gesvd, gesdd:
+    u, s, vh = driver(a[:30])
+    print(f"{driver.__name__}: error {abs(u * s @ vh - a[:30]).max():.0e}")
+    assert np.allclose(u * s @ vh, a[:30])
+for driver in syev, syevd:
+    w, v = driver(a + a.conj().T)
+    assert np.allclose(v * w @ v.conj().T, a + a.conj().T)
 
 # %% [markdown]
-# Without vectors the problem is much cheaper, and there is no divide and
-# conquer to fail. The same goes for singular values, whose vectors are the
-# subject of the [next chapter](04_svd.py).
+# ## Reflectors
 #
-# The eigenvalues of a general matrix are another matter. They come in the
-# order in which the iteration happens to find them, and LAPACK iterates
-# differently when no vectors are wanted. The only sure way to the order of
-# `eig` is to make the same call.
+# `geqrf` is the [Householder QR](../1_matrices/02_householder.py) that we
+# know. It leaves $R$ in the upper triangle and the reflectors below it, with
+# one number `tau` for each. `orgqr` multiplies the reflectors out to as many
+# columns of $Q$ as we ask for.
+
+# %% tags=["export"]
+SMALL_QR = 4096  # entries; such a QR is over before a thread wakes
+
+
+def _panels(char: str, length: int, reflectors: int) -> dict[str, Any]:
+    """Workspace for reflecting `length` vectors, in panels if it pays."""
+    panel = min(reflectors - 1, PANEL)  # so it is no larger than the matrix
+    return scratch("work", char, length, panel * (length + 2 * PANEL))
+
+
+def geqrf(a: Matrix) -> tuple[Matrix, Matrix]:
+    """R above the reflectors of Q, and their `tau`."""
+    (m, n), char = a.shape, a.dtype.char
+    if a.size <= SMALL_QR:
+        packed, tau, _, _ = wrapped("geqrf", char)(a)
+        return packed, tau
+    packed, tau = a.copy("F"), np.empty(min(m, n), char)
+    work = _panels(char, n, len(tau))
+    call("geqrf", char, m=m, n=n, a=packed, lda=m, tau=tau, **work)
+    return packed, tau
+
+
+def orgqr(packed: Matrix, tau: Matrix, columns: int) -> Matrix:
+    """The first `columns` of Q. This may overwrite `packed`."""
+    (m, n), k, char = packed.shape, len(tau), packed.dtype.char
+    q = packed if columns == n else packed[:, :columns]
+    if columns > n:
+        q = np.empty((m, columns), char, "F")
+        q[:, :n] = packed
+    if q.size <= SMALL_QR:
+        q, _, _ = wrapped("orgqr", char)(q, tau, overwrite_a=True)
+        return q
+    work = _panels(char, columns, k)
+    call("orgqr", char, m=m, n=columns, k=k, a=q, lda=m, tau=tau, **work)
+    return q
+
+
+# %% [markdown]
+# The last five are the stages of an SVD, which the [next chapter](03_svd.py)
+# calls one by one. Two of them apply reflectors to a matrix, without ever
+# forming $Q$.
 
 
 # %% tags=["export"]
-def values(a: Matrix, hermitian: bool) -> Matrix:
-    """The eigenvalues of a Hermitian matrix, or else the singular values."""
-    (m, n), k, char = a.shape, min(a.shape), a.dtype.char
-    found, name = np.empty(k, char.lower()), "syev" if hermitian else "gesvd"
-    if not k:
-        return found
-    if is_small(a):
-        watched = hermitian and n > SYEV_WAKES_BLAS
-        driver = wrapped_syev if watched else wrapped(name, char)
-        *results, info = driver(a.T, 0)
-        found = results[0 if hermitian else 1]
-    else:
-        work: Any = scratch(4 * k + max(m, n), char, 3 * PANEL * (k + PANEL))
-        work += (np.empty(5 * k, found.dtype),) * char.isupper()
-        if hermitian:
-            info = call(name, char, b"N", b"L", n, a.copy(), n, found, *work)
-        else:
-            unused = 0, 1, 0, 1
-            info = call(
-                name,
-                char,
-                b"N",
-                b"N",
-                n,
-                m,
-                a.copy(),
-                n,
-                found,
-                *unused,
-                *work,
-            )
-    if info:
-        raise LinAlgError("the values did not converge")
-    return found
+def ormqr(packed: Matrix, tau: Matrix, c: Matrix) -> None:
+    """Overwrite `c` with ``Q @ c``, for reflectors in columns."""
+    (m, n), char = c.shape, c.dtype.char
+    call(
+        "ormqr", char, side=b"L", trans=b"N", m=m, n=n, k=len(tau), a=packed,
+        lda=m, tau=tau, c=c, ldc=m, **_panels(char, n, len(tau)),
+    )  # fmt: skip
 
 
-def eigvals(a: Matrix) -> Matrix:
-    """The complex eigenvalues of any square matrix, in the order of `eig`."""
-    return np.linalg.eig(a)[0].astype(a.dtype.char.upper())
+def ormlq(packed: Matrix, tau: Matrix, c: Matrix) -> None:
+    """Overwrite `c` with ``c @ Q``, for reflectors in rows."""
+    (m, n), char = c.shape, c.dtype.char
+    call(
+        "ormlq", char, side=b"R", trans=b"N", m=m, n=n, k=len(tau), a=packed,
+        lda=len(packed), tau=tau, c=c, ldc=m, **_panels(char, m, len(tau)),
+    )  # fmt: skip
+
+
+def gebrd(a: Matrix) -> tuple[Matrix, Matrix, Matrix, Matrix, Matrix]:
+    """Bidiagonalise a tall matrix: ``packed, d, e, tau_q, tau_p``."""
+    (m, n), char, packed = a.shape, a.dtype.char, a.copy("F")
+    (d, e), (tau_q, tau_p) = np.zeros((2, n), char.lower()), np.empty((2, n), char)
+    work = scratch("work", char, m, 16 * (m + n) - m)  # 16 stay in the cache
+    call(
+        "gebrd", char, m=m, n=n, a=packed, lda=m, d=d, e=e,
+        tauq=tau_q, taup=tau_p, **work,
+    )  # fmt: skip
+    return packed, d, e, tau_q, tau_p
+
+
+# %% [markdown]
+# The other two take a real *bidiagonal* matrix, which has `d` on its diagonal
+# and `e` just above.
+
+
+# %% tags=["export"]
+def bdsqr(d: Matrix, e: Matrix) -> Matrix:
+    """The singular values of a bidiagonal matrix."""
+    s, char = d.copy(), d.dtype.char
+    if call(
+        "bdsqr", char, uplo=b"U", n=len(s), ncvt=0, nru=0, ncc=0, d=s,
+        e=e.copy(), vt=0, ldvt=1, u=0, ldu=1, c=0, ldc=1,
+        work=np.empty(4 * len(s), char),
+    ):  # fmt: skip
+        raise LinAlgError("the singular values did not converge")
+    return s
+
+
+def bdsdc(d: Matrix, e: Matrix) -> Triple:
+    """``u, s, vh`` of a bidiagonal matrix, by divide and conquer."""
+    s, n, char = d.copy(), len(d), d.dtype.char
+    u, vh = np.empty((n, n), char, "F"), np.empty((n, n), char, "F")
+    failed = call(
+        "bdsdc", char, uplo=b"U", compq=b"I", n=n, d=s, e=e.copy(),
+        u=u, ldu=n, vt=vh, ldvt=n, q=0, iq=0,
+        work=np.empty(checked_size(3 * n * n + 4 * n), char),
+        iwork=np.empty(8 * n, INTEGERS),
+    )  # fmt: skip
+    if failed or not (_orthonormal(u.T) and _orthonormal(vh)):
+        return gesvd(np.diag(d) + np.diag(e[: n - 1], 1))
+    return u, s, vh
 
 
 # %%
-for n in 4, 40:
-    assert np.allclose(values(a[:n, :n], True), eigh(a[:n, :n])[0])
-    assert np.allclose(values(a[:n], False), scipy.linalg.svdvals(a[:n]))
-    assert np.allclose(
-        eigvals(a.real[:n, -n:]), np.linalg.eigvals(a.real[:n, -n:])
-    )
+_, d, e, _, _ = gebrd(a)
+assert np.allclose(bdsqr(d, e), np.linalg.svdvals(a))
+assert np.allclose(bdsdc(d, e)[1], np.linalg.svdvals(a))
 
 # %% [markdown]
-# ## QR
+# ## QR and eigh of one block
 #
-# `geqrf` is the [Householder QR](../1_matrices/02_householder.py) that we
-# know. It leaves $R$ in the upper triangle and the reflectors below it, and
-# `orgqr` multiplies the reflectors out to as many columns of $Q$ as we ask
-# for.
+# With the wrappers in place, these two are a few lines each.
 
+# %% tags=["export"] module="tenet.backends.numpy.qr"
+"""The QR decomposition of one NumPy matrix."""
 
-# %% tags=["export"]
-UNBLOCKED = 4096  # entries; a QR this small is over before a thread wakes
+QR_COST = 7  # in matrix products of the same size
 
 
 @cached(most=256)
-def upper_triangle(rows: int, cols: int, char: str) -> Matrix:
+def _upper_triangle(rows: int, cols: int, char: str) -> Matrix:
+    """Ones on and above the diagonal."""
     return np.asfortranarray(np.triu(np.ones((rows, cols), char)))
 
 
@@ -343,32 +427,33 @@ def qr(a: Matrix, complete: bool = False) -> tuple[Matrix, Matrix]:
     """``a = q @ r``; with `complete`, `q` gains columns until square."""
     (m, n), char = a.shape, a.dtype.char
     k = m if m < n else n
-    width = m if complete else k
     if not k:
-        return np.eye(m, width, dtype=char), a[:0]
-    if is_small(a, UNBLOCKED) and width == k:
-        packed, tau, _, _ = wrapped("geqrf", char)(a)
-        r = (packed if k == m else packed[:k]) * upper_triangle(k, n, char)
-        packed = packed if k == n else packed[:, :k]
-        return wrapped("orgqr", char)(packed, tau, k, True)[0], r
-    columns, tau = np.empty((max(n, width), m), char), np.empty(k, char)
-    columns[:n] = a.T
-    # A panel has at most k columns, so this is no larger than the matrix.
-    work = scratch(len(columns), char, min(k - 1, PANEL) * len(columns))
-    call("geqrf", char, m, n, columns, m, tau, *work)
-    r = np.zeros((n, k), char)
-    call("lacpy", char, b"U", k, n, columns, m, r, k)
-    call("orgqr", char, m, width, k, columns, m, tau, *work)
-    return columns[:width].T, r.T
+        return np.eye(m, m if complete else 0, dtype=char), a[:0]
+    packed, tau = geqrf(a)
+    if a.size <= SMALL_QR:  # where `triu` would take longer than the QR
+        r = packed[:k] * _upper_triangle(k, n, char)
+    else:
+        r = np.triu(packed[:k])
+    return orgqr(packed, tau, m if complete else k), r
+
+
+# %% tags=["export"] module="tenet.backends.numpy.eigh"
+"""The eigendecomposition of one Hermitian NumPy matrix."""
+
+EIGH_COST = 28  # in matrix products of the same size
+
+
+def eigh(a: Matrix, vectors: bool = True) -> tuple[Matrix, Matrix]:
+    """``a = v @ diag(w) @ v†``, with `w` ascending."""
+    return syev(a, vectors) if len(a) <= 30 else syevd(a, vectors)
 
 
 # %%
-for shape in (5, 3), (3, 5), (50, 30):
+for shape in (5, 3), (3, 5), (100, 60):
     a = rng.normal(size=shape)
     q, r = qr(a)
     assert np.allclose(q @ r, a) and np.array_equal(r, np.triu(r))
     q, _ = qr(a, complete=True)
     assert np.allclose(q.T @ q, np.eye(len(a)))
-    assert np.allclose(
-        q[:, len(r) :].T @ a, 0
-    )  # the rest of q is a null space
+    assert np.allclose(q[:, len(r) :].T @ a, 0)  # the rest is a null space
+    assert np.allclose(eigh(a.T @ a)[0], np.linalg.eigvalsh(a.T @ a))

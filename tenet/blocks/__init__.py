@@ -1,1 +1,1 @@
-"""Many matrices in one buffer: the data, without any kernel."""
+"""Many matrices in one buffer: how they are stored, and plans to move them."""

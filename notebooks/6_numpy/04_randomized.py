@@ -19,13 +19,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from tenet.backends.numpy import drivers
-from tenet.backends.numpy import svd as singular
-from tenet.backends.numpy.backend import SVD_COST
+from tenet.backends.numpy.qr import qr
+from tenet.backends.numpy.svd import SVD_COST, KnownSvd, svd
 from tenet.backends.numpy.threads import run_each
 from tenet.blocks.packing import Matrix, Packing
 from tenet.dense.magnitude import vector_norm
@@ -33,22 +32,16 @@ from tenet.dense.scaling import exponent_of, rescaled
 
 
 # %% tags=["export"]
-class Sketch(NamedTuple):
+@dataclass
+class Sketch(KnownSvd):
     """``a = u @ diag(s) @ vh + e``, with ``u† e = 0``.
 
     `residual` is the norm of e. `drift` estimates the norm of ``e @ v`` for
     each right vector, relative to ``s[0]``; it is None for a full SVD.
     """
 
-    u: Matrix
-    s: Matrix
-    vh: Matrix
     residual: float
     drift: Matrix | None
-
-    @property
-    def staged(self) -> singular.Staged:
-        return singular.finished(self.u, self.s, self.vh)
 
 
 PROBES = 16
@@ -62,14 +55,14 @@ def worth_sketching(a: Matrix, width: int) -> bool:
 def sketch(a: Matrix, width: int, known: Matrix, noise: Matrix) -> Sketch:
     """Sketch a matrix from `known` right vectors and some `noise`."""
     if not worth_sketching(a, width):
-        return Sketch(*singular.svd(a), 0.0, None)
+        return Sketch(*svd(a), 0.0, None)
     fresh = noise[: a.shape[1], PROBES : PROBES + width - len(known)]
     start = np.hstack([known.conj().T, fresh / len(fresh)], dtype=a.dtype)
-    q, _ = drivers.qr(a @ start)
+    q, _ = qr(a @ start)
     z = (q.conj().T @ a).conj().T
-    q, _ = drivers.qr(a @ rescaled(z, -exponent_of(z)))
+    q, _ = qr(a @ rescaled(z, -exponent_of(z)))
     small = q.conj().T @ a
-    x, s, vh = singular.svd(small)
+    x, s, vh = svd(small)
     e = q @ small
     e -= a
     # A few random rows measure the columns of e @ v well enough.
@@ -93,7 +86,7 @@ SPARE = 8  # columns beyond the rank, at the least
 
 def settled(found: Sketch, rank: int) -> bool:
     """Whether the leading `rank` values are all but optimal."""
-    _, s, _, residual, drift = found
+    s, residual, drift = found.s, found.residual, found.drift
     if drift is None or not s[0]:
         return True
     if rank + SPARE // 2 > len(s):
@@ -103,10 +96,8 @@ def settled(found: Sketch, rank: int) -> bool:
     gain, rounding = drift[:rank] @ drift[:rank], 10 * np.finfo(s.dtype).eps
     if gain <= rank * rounding**2:
         return True
-    return bool(
-        gain * s[rank - 1] ** 2
-        <= 0.01 * discarded * (s[rank - 1] ** 2 - s[-1] ** 2)
-    )
+    last = s[rank - 1] ** 2
+    return bool(gain * last <= 0.01 * discarded * (last - s[-1] ** 2))
 
 
 # %% [markdown]
@@ -149,9 +140,8 @@ def sketch_blocks(
         ]
         work = SVD_COST * packing.work // 4
         costs = Packing(packing.shapes[i] for i in widths).costs
-        for i, result in zip(
-            widths, run_each(sketch, list(zip(*jobs)), work, costs)
-        ):
+        results = run_each(sketch, list(zip(*jobs)), work, costs)
+        for i, result in zip(widths, results):
             found[i] = result
         widths = {
             i: int(1.5 * max(len(each.s), rank)) + SPARE
@@ -173,12 +163,13 @@ rates, widths = np.geomspace(0.5, 0.001, 10), []
 for rate in rates:
     values = np.exp(-rate * np.arange(300))
     a = x * values @ y
-    ((u, s, vh, _, _),) = sketch_blocks(
+    (found,) = sketch_blocks(
         a.ravel(), Packing([a.shape]), [20], lambda _: [20], rng
     )
-    error = np.linalg.norm(a - u[:, :20] * s[:20] @ vh[:20])
+    u, s, vh = found.leading(20)
+    error = np.linalg.norm(a - u * s @ vh)
     assert error < 1.01 * np.linalg.norm(values[20:])
-    widths.append(len(s))
+    widths.append(len(found.s))
 assert widths[0] == 31 and widths[-1] > 31
 
 # %% tags=["hide-input"]
@@ -196,9 +187,8 @@ plt.show()
 
 # %% tags=["hide-cell"]
 low, noise = x[:, :5] @ y[:5], rng.normal(size=(300, 40))
-assert (
-    sketch(low, 10, low[:0], noise).residual < 1e-13
-)  # rounding: it is exact
+# Only rounding: the sketch is exact.
+assert sketch(low, 10, low[:0], noise).residual < 1e-13
 
 # %% [markdown]
 # 2. Can a sketch overestimate a singular value?

@@ -1,0 +1,205 @@
+# %% [markdown]
+# # Inside the SVD
+#
+# Most of a simulation's time goes into SVDs, and most of those are truncated.
+# So it pays to open this one up. The standard algorithm has three stages:
+#
+# 1. Householder reflections from both sides make $A$ *bidiagonal*,
+#    $A = QBP^\dagger$.
+# 2. An iteration diagonalises $B$. Now the singular values are known.
+# 3. $Q$ and $P$ carry the vectors of $B$ back to those of $A$.
+#
+# A truncation looks at the values and then throws most vectors away. So we
+# stop after the second stage, and finish the job only for the rank that is
+# kept.
+#
+# ## All at once
+#
+# If every vector is wanted, or the matrix is small, nothing beats LAPACK's own
+# sequence of the stages. Fortran reads our row-major $A$ as $A^T$, and no copy
+# is needed to mend that: if $A^T = XSY$ then $A = Y^TSX^T$.
+#
+# Each pair of vectors has an arbitrary phase. For a large matrix we fix it, by
+# making the overlap of $u$ with a fixed vector positive. Then the vectors of a
+# truncation are those of the whole SVD, though they are found in another way.
+
+# %% tags=["export", "hide-input"] module="tenet.backends.numpy.svd"
+"""The SVD of one NumPy matrix, which is finite and is never written to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tenet.backends.numpy import lapack
+from tenet.backends.numpy.lapack import Triple
+from tenet.blocks.packing import Matrix
+from tenet.blocks.sorting import polar_form
+from tenet.dense.magnitude import sum_of_squares
+from tenet.dense.scaling import exponent_of, rescaled
+
+# %% tags=["export"]
+SVD_COST = 45  # in matrix products of the same size
+SMALL = 900  # entries; below this, divide and conquer gains nothing
+
+
+def _is_large(a: Matrix) -> bool:
+    """Whether a few more calls are cheap beside the arithmetic."""
+    return bool(min(a.shape) >= 24 and a.size * min(a.shape) >= 100**3)
+
+
+def _with_fixed_phases(u: Matrix, s: Matrix, vh: Matrix) -> Triple:
+    """The same SVD, with phases that do not depend on the method."""
+    phases, _ = polar_form(lapack.probe(len(u), u.dtype.char)[0] @ u)
+    u *= phases.conj()
+    vh *= phases[:, None]
+    return u, s, vh
+
+
+def svd(a: Matrix) -> Triple:
+    """The compact ``a = u @ diag(s) @ vh``, with `s` descending."""
+    if a.size <= SMALL:
+        x, s, y = lapack.gesvd(a.T)
+        return y.T, s, x.T
+    x, s, y = lapack.gesdd(a.T)
+    return _with_fixed_phases(y.T, s, x.T) if _is_large(a) else (y.T, s, x.T)
+
+
+@dataclass
+class KnownSvd:
+    """An SVD whose vectors are all there."""
+
+    u: Matrix
+    s: Matrix
+    vh: Matrix
+
+    def leading(self, rank: int) -> Triple:
+        """``u, s, vh`` of the `rank` largest values."""
+        return self.u[:, :rank], self.s[:rank], self.vh[:rank]
+
+
+# %% [markdown]
+# ## Only a corner
+#
+# Stage two is far cheaper without vectors, so a truncation gets the values
+# first. When it comes back for the $k$ leading vectors, a decaying spectrum
+# has a gift for us. Bidiagonalising is the Lanczos method in disguise, and
+# Lanczos finds the largest values first: their vectors live in the top left
+# corner of $B$. Each row beyond the $k$-th shrinks what is left of them by
+# about $(\sigma_j/\sigma_k)^2$.
+#
+# That tells us which corner to try, and the result is easy to check. The
+# corner's values must be the largest of $B$, and its vectors must have died
+# out, to rounding, at the one entry that joins the corner to the rest.
+
+
+# %% tags=["export"]
+def _svd_of_corner(d: Matrix, e: Matrix, s: Matrix, rank: int) -> Triple:
+    """The SVD of a corner of B that holds its leading `rank` vectors."""
+    rounding = np.finfo(s.dtype).eps * s[0]
+    left = s[rank - 1] * np.cumprod((s[rank:] / (s[rank - 1] or 1)) ** 2)
+    size = rank + 4 + int(1.7 * np.count_nonzero(left > rounding))
+    if size < 0.9 * len(s):
+        x, found, y = lapack.bdsdc(d[:size], e)
+        leak = abs(e[size - 1] * x[-1, :rank]).max()
+        error = abs(found - s[:size])[:rank].max()
+        if leak <= rounding and error <= 16 * rounding:
+            return x, found, y
+    return lapack.bdsdc(d, e)
+
+
+# %% [markdown]
+# ## The three stages
+#
+# We work on whichever of $A$ and $A^T$ is tall. If it is much higher than
+# wide, a QR first reduces it to a square.
+
+
+# %% tags=["export"]
+class StagedSvd:
+    """An SVD that has its values `s`, and finds vectors when asked."""
+
+    def __init__(self, a: Matrix) -> None:
+        """Stages one and two."""
+        self.rows, self.transposed = max(a.shape), a.shape[0] <= a.shape[1]
+        a, exponent = a.T if self.transposed else a, 0
+        if not 1e-15 < sum_of_squares(a.ravel("K")) < 1e15:
+            exponent = int(exponent_of(a))
+            a = rescaled(a, -exponent)
+        self.qr = lapack.geqrf(a) if 5 * len(a) >= 8 * a.shape[1] else None
+        if self.qr:
+            a = np.triu(self.qr[0][: a.shape[1]])
+        self.packed, self.d, self.e, self.tau_q, self.tau_p = lapack.gebrd(a)
+        self.scaled = lapack.bdsqr(self.d, self.e)
+        self.s = rescaled(self.scaled, exponent) if exponent else self.scaled
+
+    def leading(self, rank: int) -> Triple:
+        """Stage three: ``u, s, vh`` of the `rank` largest values."""
+        (m, n), dtype = self.packed.shape, self.packed.dtype
+        u = np.zeros((m, rank), dtype, "F")
+        vh = np.zeros((rank, n), dtype, "F")
+        if rank:
+            x, _, y = _svd_of_corner(self.d, self.e, self.scaled, rank)
+            size = len(x)  # reflectors beyond it would meet only zeros
+            u[:size], vh[:, :size] = x[:, :rank], y[:rank]
+            lapack.ormqr(self.packed, self.tau_q[:size], u)
+            lapack.ormlq(self.packed[:, 1:], self.tau_p[: size - 1], vh[:, 1:])
+        if self.qr:
+            u, top = np.zeros((self.rows, rank), dtype, "F"), u
+            u[:m] = top
+        if self.qr and rank:
+            lapack.ormqr(*self.qr, u)
+        u, vh = (vh.T, u.T) if self.transposed else (u, vh)
+        return _with_fixed_phases(u, self.s[:rank], vh)
+
+
+def values_first(a: Matrix) -> KnownSvd | StagedSvd:
+    """An SVD of which only some vectors may be wanted."""
+    return StagedSvd(a) if _is_large(a) else KnownSvd(*svd(a))
+
+
+def singular_values(a: Matrix) -> Matrix:
+    """The descending singular values, for a caller who wants no vectors."""
+    if a.size <= 4 * SMALL:
+        return lapack.gesvd(a.T, vectors=False)[1]
+    return StagedSvd(a).s
+
+
+# %% [markdown]
+# We keep 30 values of 200, from spectra that range from flat to steep. The
+# steeper the spectrum, the smaller the corner that has to be diagonalised.
+
+# %%
+rng = np.random.default_rng(0)
+x, y = (np.linalg.qr(rng.normal(size=(200, 200, 2)) @ [1, 1j])[0] for _ in "xy")
+corners = {}
+for decay in 1, 0.99, 0.95, 0.7:
+    a = x * decay ** np.arange(200) @ y
+    found = StagedSvd(a)
+    u, s, vh = found.leading(30)
+    assert abs(found.s - np.linalg.svdvals(a)).max() < 2e-14
+    assert abs(a @ vh.conj().T - u * s).max() < 1e-14
+    assert abs(u.conj().T @ a - s[:, None] * vh).max() < 1e-14
+    corners[decay] = len(_svd_of_corner(found.d, found.e, found.s, 30)[0])
+    print(f"each value {decay:.2f} of the last: {corners[decay]} rows")
+assert corners[1] == 200 and corners[0.7] < 60
+
+# %% [markdown]
+# ## Exercises
+#
+# 1. The eigenvalues of $AA^\dagger$ are the squared singular values, and are
+#    cheaper to find. Why do we not take that shortcut? Try it on the steep
+#    spectrum.
+
+# %% tags=["hide-cell"]
+# Rounding of size ε in the squares wipes out every value below √ε.
+exact = 0.7 ** np.arange(200)
+shortcut = np.sqrt(abs(np.linalg.eigvalsh(a @ a.conj().T)[::-1]))
+assert abs(shortcut - exact).max() > 1e-9 and abs(found.s - exact).max() < 1e-14
+
+# %% [markdown]
+# 2. Check that the truncation has the very vectors of the whole SVD.
+
+# %% tags=["hide-cell"]
+assert np.allclose(svd(a)[0][:, :30], u, atol=1e-9)
