@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
 from tenet.arguments import as_flag
@@ -22,7 +22,7 @@ def check_crossings(structure: Structure, ignore_signs: bool) -> None:
     dense_shape(structure)  # refuses anyons, whatever the flag says
     if as_flag(ignore_signs, "ignore_signs"):
         return
-    provider = structure.provider
+    provider, abelian = structure.provider, structure.provider.abelian
     advice = "Pass ignore_signs=True if you account for that yourself"
     if not provider.symmetric:
         raise CapabilityError(
@@ -31,9 +31,8 @@ def check_crossings(structure: Structure, ignore_signs: bool) -> None:
         )
     for axis, leg in enumerate(structure.legs):
         for c in leg.space.labels.sectors:
-            if provider.is_odd(c) or (
-                not provider.abelian and twist_of(provider, c) < 0
-            ):
+            odd = provider.is_odd(c)
+            if odd or (not abelian and twist_of(provider, c).real < 0):
                 raise CapabilityError(
                     f"axis {axis} holds the fermion {provider.describe(c)}, "
                     "and quimb transposes and contracts dense tensors "
@@ -41,7 +40,7 @@ def check_crossings(structure: Structure, ignore_signs: bool) -> None:
                 )
 
 
-def as_names(inds: Any, rank: int) -> tuple[str, ...]:
+def as_names(inds: Iterable[str], rank: int) -> tuple[str, ...]:
     """Accept one distinct name for each axis."""
     if isinstance(inds, Set) or not hasattr(inds, "__iter__"):
         raise TypeError(f"expected a sequence of index names, not {inds!r}")
@@ -56,7 +55,7 @@ def as_names(inds: Any, rank: int) -> tuple[str, ...]:
 def to_quimb(
     t: SymmetricTensor,
     inds: Sequence[str],
-    tags: Any = None,
+    tags: str | Sequence[str] | None = None,
     *,
     ignore_signs: bool = False,
 ) -> Any:

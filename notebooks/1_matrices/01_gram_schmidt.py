@@ -26,20 +26,14 @@
 # r_{jj} = \lVert v \rVert, \qquad q_j = v / r_{jj}.
 # $$
 #
-# This is *classical* Gram-Schmidt, and it goes straight into NumPy. (A cell
-# with an orange edge is part of the library: the package `tenet` is made by
-# joining those cells.)
+# This is *classical* Gram-Schmidt, and it goes straight into NumPy.
 
-# %% tags=["export"] module="tenet.dense.trials"
-"""Experiments on QR: a naive method, hard matrices, and a score."""
-
-from typing import Any
-
+# %% tags=["algorithm"]
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
 
-def classical(a: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+def classical(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Classical Gram-Schmidt, for comparison only: it is not stable."""
     n = a.shape[1]
     q, r = np.zeros_like(a), np.zeros((n, n), a.dtype)
@@ -70,17 +64,11 @@ assert np.allclose(r, [[5, 3], [0, 1]])
 # largest entry of $Q^\dagger Q - I$.
 
 
-# %% tags=["export"]
+# %% tags=["algorithm"]
 def conditioned(
     m: int, n: int, kappa: float, dtype: DTypeLike = np.float32, seed: int = 0
-) -> NDArray[Any]:
-    """A random real m x n matrix, m >= n, with condition number `kappa`.
-
-    Examples
-    --------
-    >>> round(np.linalg.cond(conditioned(6, 3, 100)))
-    100
-    """
+) -> np.ndarray:
+    """A random real m x n matrix, m >= n, with condition number `kappa`."""
     rng = np.random.default_rng(seed)
     left = np.linalg.qr(rng.standard_normal((m, n))).Q
     right = np.linalg.qr(rng.standard_normal((n, n))).Q
@@ -89,18 +77,15 @@ def conditioned(
 
 
 def orthogonality_loss(q: ArrayLike) -> float:
-    """The largest entry of ``q† q - I``, computed in double precision.
-
-    Examples
-    --------
-    >>> orthogonality_loss([[1, 0], [0, 2]])
-    3.0
-    """
+    """The largest entry of ``q† q - I``, computed in double precision."""
     q = np.asarray(q, np.complex128 if np.iscomplexobj(q) else np.float64)
     return float(np.abs(q.conj().T @ q - np.eye(q.shape[1])).max(initial=0))
 
 
 # %%
+assert orthogonality_loss([[1, 0], [0, 2]]) == 3
+assert round(np.linalg.cond(conditioned(6, 3, kappa=100))) == 100
+
 hard = conditioned(200, 20, kappa=1e5)
 q, r = classical(hard)
 assert np.allclose(q @ r, hard, atol=1e-7)
@@ -133,9 +118,17 @@ assert orthogonality_loss(q) > 0.1
 # any size included. Our tool for that, here and throughout the book, is to
 # multiply by a power of two. It changes only a float's exponent, so it adds no
 # rounding error.
+#
+# The next cell has an orange edge, which makes it part of the library: the
+# package `tenet` is made by joining such cells.
 
 # %% tags=["export"] module="tenet.dense.scaling"
 """Exact scaling by powers of two."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
 
@@ -236,19 +229,21 @@ def project_out(q: Array, v: Array) -> Array:
     return amounts
 
 
-def split(q: Array, v: Array, twice: bool) -> tuple[Array, Any, Array | None]:
+def split(
+    q: Array, v: Array, twice: bool
+) -> tuple[Array, float, Array | None]:
     """Write ``v = q @ amounts + size * unit``; unit is None if size is 0."""
     amounts, exponent = np.zeros(q.shape[1], q.dtype), np.array(0)
     # The fraction of v that must survive each pass, for it to be the last.
     first = np.inf if twice else np.finfo(v.dtype).eps ** (2 / 3)
-    for enough in first, 0.9, 0.9, 0.9:
+    for fraction in first, 0.9, 0.9, 0.9:
         if not v.any():
             break
         v, shift = balanced(v)  # what is left may be tiny
         exponent += shift
         before = length(v)
         amounts += rescaled(project_out(q, v), exponent)
-        if (after := length(v)) > enough * before:
+        if (after := length(v)) > fraction * before:
             return amounts, np.ldexp(after, exponent), v / after
     return amounts, 0, None
 
@@ -269,6 +264,11 @@ def new_direction(q: Array) -> Array:
     return np.asarray(axis / length(axis))
 
 
+# %% [markdown]
+# The decomposition takes each column through those steps.
+
+
+# %% tags=["export"]
 def mgs(a: ArrayLike, reorthogonalize: bool = True) -> tuple[Array, Array]:
     """Factor ``a = q @ r`` by modified Gram-Schmidt.
 

@@ -35,13 +35,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tenet.dense.columns import (
-    as_matrix,
-    balanced,
-    dot,
-    length,
-    unbalanced,
-)
+from tenet.dense.columns import as_matrix, balanced, dot, length, unbalanced
 from tenet.dense.scaling import Array
 
 
@@ -139,6 +133,11 @@ def columns_of_q(mode: str, m: int, n: int) -> int:
     raise ValueError(f'mode must be "reduced" or "complete", not {mode!r}')
 
 
+# %% [markdown]
+# The first loop below makes $R$ and keeps the mirrors. The second makes $Q$.
+
+
+# %% tags=["export"]
 def hqr(
     a: ArrayLike, mode: Literal["reduced", "complete"] = "reduced"
 ) -> tuple[Array, Array]:
@@ -212,10 +211,12 @@ assert np.allclose(q[:, 3:].conj().T @ a, 0)
 # also plot the residual $\lVert QR - A \rVert / \lVert A \rVert$.
 
 # %%
-from tenet.dense.trials import classical, conditioned, orthogonality_loss
+from book.reuse import algorithm_of
+
+earlier = algorithm_of("1_matrices/01_gram_schmidt.py")
 
 methods = {
-    "classical": classical,
+    "classical": earlier.classical,
     "MGS, one pass": lambda a: mgs(a, reorthogonalize=False),
     "MGS, two passes": mgs,
     "Householder": hqr,
@@ -224,10 +225,10 @@ kappas = 10.0 ** np.arange(8)
 losses = {name: [] for name in methods}
 residuals = {name: [] for name in methods}
 for kappa in kappas:
-    a = conditioned(200, 20, kappa)
+    a = earlier.conditioned(200, 20, kappa)
     for name, method in methods.items():
         q, r = method(a)
-        losses[name].append(orthogonality_loss(q))
+        losses[name].append(earlier.orthogonality_loss(q))
         residuals[name].append(np.linalg.norm(q @ r - a) / np.linalg.norm(a))
 
 # %% tags=["hide-input"]

@@ -149,10 +149,11 @@ import ctypes
 import math
 import struct
 import sys
+from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -208,11 +209,11 @@ class Batch(NamedTuple):
     """What the C loops need to know about a stack of matrices."""
 
     header: bytes  # the struct `batch` of batch.c
-    workspace: Any  # a ctypes type: calling it allocates the bytes
+    workspace: Callable[[], object]  # allocates the bytes
 
 
 @cached(most=256)
-def plan(shape: tuple[int, ...], option: int, kernel: str) -> Batch:
+def batch_of(shape: tuple[int, ...], option: int, kernel: str) -> Batch:
     """Check a shape, and ask a kernel how much workspace it needs."""
     m, n = shape[-2:]
     if m < n:
@@ -234,8 +235,12 @@ def plan(shape: tuple[int, ...], option: int, kernel: str) -> Batch:
     return Batch(header, ctypes.c_char * size)
 
 
+# %% [markdown]
+# C takes each array by its address, and answers with a status code.
+
+# %% tags=["export"]
 # The cheapest way to give ctypes the address of a writable array.
-pointer: Any = (ctypes.c_char * 0).from_buffer
+pointer: Callable[..., object] = (ctypes.c_char * 0).from_buffer
 
 
 def check(status: int) -> None:
@@ -333,13 +338,18 @@ def mgs(a: ArrayLike, reorthogonalize: bool = True) -> tuple[Floats, Floats]:
     (array([[0.6, 0.8]], dtype=float32), array([[5.]], dtype=float32))
     """
     q = as_float32(a, "a").copy()
-    shape = q.shape
-    batch = plan(shape, bool(reorthogonalize), "mgs")
-    r = np.empty(shape[:-2] + shape[-1:] * 2, np.float32)
+    *stack, _, n = q.shape
+    batch = batch_of(q.shape, bool(reorthogonalize), "mgs")
+    r = np.empty((*stack, n, n), np.float32)
     check(library().tiny_batch_mgs(batch.header, pointer(q), pointer(r)))
     return q, r
 
 
+# %% [markdown]
+# Householder needs a workspace as well, and can give the complete $Q$.
+
+
+# %% tags=["export"]
 def hqr(
     a: ArrayLike, mode: Literal["complete", "reduced"] = "complete"
 ) -> tuple[Floats, Floats]:
@@ -371,22 +381,23 @@ def hqr(
     ((2, 2), array([[5., 0.]], dtype=float32))
     """
     a = as_float32(a, "a")
-    shape = a.shape
-    stack, m, n = shape[:-2], shape[-2], shape[-1]
+    *stack, m, n = a.shape
     k = columns_of_q(mode, m, n)
-    header, workspace = plan(shape, k, "hqr_thin")
+    header, workspace = batch_of(a.shape, k, "hqr_thin")
     q = np.empty((*stack, m, k), np.float32)
     r = np.empty((*stack, k, n), np.float32)
     if n == 0:
         q[...] = np.eye(m, k)
-    check(
-        library().tiny_batch_hqr(
-            header, pointer(a), pointer(q), pointer(r), workspace()
-        )
-    )
+    arrays = pointer(a), pointer(q), pointer(r)
+    check(library().tiny_batch_hqr(header, *arrays, workspace()))
     return q, r
 
 
+# %% [markdown]
+# The last function measures how far a $Q$ is from orthonormal.
+
+
+# %% tags=["export"]
 def orthogonality(q: ArrayLike) -> np.float32 | Floats:
     """The Frobenius norm of ``q.T @ q - I``, computed in float32.
 
@@ -411,7 +422,7 @@ def orthogonality(q: ArrayLike) -> np.float32 | Floats:
     3.0
     """
     q = as_float32(q, "q")
-    header = plan(q.shape, 0, "mgs").header
+    header = batch_of(q.shape, 0, "mgs").header
     losses = np.zeros(q.shape[:-2], np.float32)
     library().tiny_batch_orthogonality(header, pointer(q), pointer(losses))
     if np.isinf(losses).any() and not np.isfinite(q).all():

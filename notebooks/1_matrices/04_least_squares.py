@@ -84,7 +84,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tenet.tiny.arrays import as_float32
-from tenet.tiny.library import Floats, check, library, plan, pointer
+from tenet.tiny.library import Floats, batch_of, check, library, pointer
 
 
 def broadcast_stacks(a: Floats, b: Floats) -> tuple[Floats, Floats]:
@@ -98,6 +98,11 @@ def broadcast_stacks(a: Floats, b: Floats) -> tuple[Floats, Floats]:
     return a, b
 
 
+# %% [markdown]
+# With the two stacks paired up, one call to C solves every problem in them.
+
+
+# %% tags=["export"]
 def lstsq(a: ArrayLike, b: ArrayLike) -> Floats:
     """The `x` that minimises the norm of ``a @ x - b``, in float32.
 
@@ -140,8 +145,9 @@ def lstsq(a: ArrayLike, b: ArrayLike) -> Floats:
     vectors = b.ndim == 1 or b.shape == a.shape[:-1]
     a, b = broadcast_stacks(a, as_float32(b[..., None] if vectors else b, "b"))
     stack, n, k = a.shape[:-2], a.shape[-1], b.shape[-1]
-    header, workspace = plan(a.shape, k, "lstsq")
-    x, errors = np.empty((*stack, n, k), "f"), np.zeros(stack, "f")
+    header, workspace = batch_of(a.shape, k, "lstsq")
+    x = np.empty((*stack, n, k), np.float32)
+    errors = np.zeros(stack, np.float32)
     if x.size:
         arrays = map(pointer, (a, b, x, errors))
         check(library().tiny_batch_lstsq(header, *arrays, workspace()))
@@ -164,7 +170,9 @@ assert np.allclose(lstsq(line, heights), [5 / 6, 3 / 2])
 # answer with a float64 solution of that same rounded data.
 
 # %%
-from tenet.dense.trials import conditioned
+from book.reuse import algorithm_of
+
+conditioned = algorithm_of("1_matrices/01_gram_schmidt.py").conditioned
 
 
 def by_normal_equations(a: np.ndarray, b: np.ndarray) -> np.ndarray:

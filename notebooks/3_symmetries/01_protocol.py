@@ -11,6 +11,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
@@ -93,8 +94,6 @@ class Symmetry:
 
     Attributes
     ----------
-    unit : Sector
-        The sector that fusion leaves unchanged.
     symmetric : bool
         Whether crossing over equals crossing under, as for bosons and
         fermions, so that legs can be permuted freely.
@@ -107,19 +106,15 @@ class Symmetry:
     {SU2Sector(two_j=0): 1, SU2Sector(two_j=2): 1}
     """
 
+    symmetric: bool = False
+    abelian: bool = False
+
     @property
     def unit(self) -> Sector:
+        """The sector that fusion leaves unchanged."""
         self.lacks("unit")
 
-    @property
-    def symmetric(self) -> bool:
-        return False
-
-    @property
-    def abelian(self) -> bool:
-        return False
-
-    def coerce(self, label: Any) -> Sector:
+    def coerce(self, label: object) -> Sector:
         """The sector that a user means by `label`; raise if none."""
         if type(label) is not type(self.unit):
             raise TypeError(
@@ -162,7 +157,7 @@ class Symmetry:
         """Whether an Abelian sector is a fermion."""
         return False
 
-    def twist(self, a: Sector) -> Any:
+    def twist(self, a: Sector) -> complex:
         """The phase of one full turn; by default worked out from R."""
         return twist_of(self, a)
 
@@ -171,9 +166,11 @@ class Symmetry:
         return str(a)
 
     def lacks(self, ability: str, consequence: str = "") -> NoReturn:
+        """Refuse an operation that needs a missing method."""
         raise CapabilityError(f"{self!r} has no `{ability}`{consequence}")
 
     def __mul__(self, other: Symmetry) -> Symmetry:
+        """Both symmetries at once."""
         return tenet.symmetry.product.multiply(self, other)
 
 
@@ -211,43 +208,43 @@ class Recoupling(NamedTuple):
 
     @property
     def nbytes(self) -> int:
+        """The size of the matrix, so that the cache need not walk lists."""
         return self.matrix.nbytes
 
 
 def multiplicity(symmetry: Symmetry, a: Sector, b: Sector, c: Sector) -> int:
+    """How many times `c` occurs in ``a ⊗ b``."""
     return symmetry.fuse(a, b).get(c, 0)
 
 
+# %% [markdown]
+# Each pair of inner sectors $e$ and $f$ supplies one block of the matrix. $R$
+# is a single block.
+
+
+# %% tags=["export"]
 @cached_arrays(most=2**13)
 def f_matrix(
     symmetry: Symmetry, a: Sector, b: Sector, c: Sector, d: Sector
 ) -> Recoupling:
-    left = [
-        (e, first, second)
-        for e, first in symmetry.fuse(a, b).items()
-        if (second := multiplicity(symmetry, e, c, d))
+    """The unitary matrix from ((a b) c → d) to (a (b c) → d)."""
+    rows = [
+        (e, i, j)
+        for e, count in symmetry.fuse(a, b).items()
+        for i in range(count)
+        for j in range(multiplicity(symmetry, e, c, d))
     ]
-    right = [
-        (f, first, second)
-        for f, first in symmetry.fuse(b, c).items()
-        if (second := multiplicity(symmetry, a, f, d))
+    cols = [
+        (f, i, j)
+        for f, count in symmetry.fuse(b, c).items()
+        for i in range(count)
+        for j in range(multiplicity(symmetry, a, f, d))
     ]
-    strips = [
-        np.concatenate(
-            [
-                np.asarray(symmetry.f_symbol(a, b, c, d, e, f)).reshape(
-                    m * n, -1
-                )
-                for f, _, _ in right
-            ],
-            axis=1,
-        )
-        for e, m, n in left
-    ]
-    rows, cols = (
-        [(x, i, j) for x, m, n in ways for i in range(m) for j in range(n)]
-        for ways in (left, right)
-    )
+    strips, inner = [], dict.fromkeys(f for f, _, _ in cols)
+    for e, height in Counter(e for e, _, _ in rows).items():
+        symbols = [symmetry.f_symbol(a, b, c, d, e, f) for f in inner]
+        blocks = [np.asarray(x).reshape(height, -1) for x in symbols]
+        strips.append(np.concatenate(blocks, axis=1))
     matrix = np.concatenate(strips) if strips else np.empty((0, 0))
     return Recoupling(rows, cols, matrix)
 
@@ -272,21 +269,21 @@ def r_matrix(
 
 
 # %% tags=["export"]
-def frobenius_schur(symmetry: Symmetry, a: Sector) -> Any:
+def frobenius_schur(symmetry: Symmetry, a: Sector) -> complex:
     """The phase of straightening a zigzag in the line `a`."""
     unit = symmetry.unit
     symbol = symmetry.f_symbol(a, symmetry.dual(a), a, a, unit, unit)
-    value = np.asarray(symbol).item()
+    value: complex = np.asarray(symbol).item()
     return value / abs(value)
 
 
-def twist_of(symmetry: Symmetry, a: Sector) -> Any:
+def twist_of(symmetry: Symmetry, a: Sector) -> complex:
     """The phase of turning the line `a` once around itself."""
-    total = sum(
-        symmetry.qdim(c) * r_matrix(symmetry, a, a, c).trace()
-        for c in symmetry.fuse(a, a)
-    )
-    return np.sign(total.real) if symmetry.symmetric else total / abs(total)
+    total: complex = 0
+    for c in symmetry.fuse(a, a):
+        total += symmetry.qdim(c) * r_matrix(symmetry, a, a, c).trace()
+    sign: float = np.sign(total.real)
+    return sign if symmetry.symmetric else total / abs(total)
 
 
 # %% [markdown]

@@ -18,7 +18,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -61,6 +60,7 @@ def excesses(a: int, b: int, c: int) -> tuple[int, int, int]:
 def clebsch_gordan(a: int, b: int, c: int) -> Matrix:
     """Condon-Shortley coefficients for doubled spins, m descending."""
     p, q, r = excesses(a, b, c)
+    numerator = comb(a, p) * comb(b, p)
     table = np.zeros((a + 1, b + 1, c + 1, 1))
     for i in range(a + 1):
         for j in range(max(0, p - i), min(b, c + p - i) + 1):
@@ -69,11 +69,9 @@ def clebsch_gordan(a: int, b: int, c: int) -> Matrix:
                 (-1) ** z * comb(p, z) * comb(q, i - z) * comb(r, b - j - z)
                 for z in range(min(p, i, b - j) + 1)
             )
-            table[i, j, k] = times_root(
-                total,
-                comb(a, p) * comb(b, p),
-                comb(p + q + r + 1, p) * comb(a, i) * comb(b, j) * comb(c, k),
-            )
+            states = comb(a, i) * comb(b, j) * comb(c, k)
+            denominator = comb(p + q + r + 1, p) * states
+            table[i, j, k] = times_root(total, numerator, denominator)
     table.setflags(write=False)
     return table
 
@@ -125,11 +123,8 @@ def recoupling(a: int, b: int, c: int, d: int, e: int, f: int) -> float:
         term = comb(p, n - x) * comb(q, n - y) * comb(r, n - z)
         total += comb(n + 1, w + 1) * (-term if n % 2 else term)
     first, *others = (triangle(*face) for face in faces)
-    return times_root(
-        (-1) ** ((a + b + c + d) // 2) * total,
-        (e + 1) * (f + 1) * first,
-        math.prod(others),
-    )
+    total *= (-1) ** ((a + b + c + d) // 2)
+    return times_root(total, (e + 1) * (f + 1) * first, math.prod(others))
 
 
 # %% [markdown]
@@ -147,6 +142,11 @@ class SU2Sector:
     two_j: int
 
 
+# %% [markdown]
+# The methods unwrap the labels, and call the formulas above.
+
+
+# %% tags=["export"]
 @dataclass(frozen=True, repr=False)
 class SU2Provider(Symmetry):
     """Rotation symmetry. Its one instance is ``SU2``."""
@@ -154,7 +154,8 @@ class SU2Provider(Symmetry):
     unit = SU2Sector(0)
     symmetric = True
 
-    def coerce(self, label: Any) -> SU2Sector:
+    def coerce(self, label: object) -> SU2Sector:
+        """Accept only an `SU2Sector`, since a bare number is ambiguous."""
         if type(label) is not SU2Sector:
             raise TypeError(
                 f"write a spin as SU2Sector(two_j), not {label!r}: "
@@ -163,28 +164,36 @@ class SU2Provider(Symmetry):
         return SU2Sector(as_integer(label.two_j, "two_j", minimum=0))
 
     def dual(self, a: SU2Sector) -> SU2Sector:
+        """Every spin is its own dual."""
         return a
 
     def fuse(self, a: SU2Sector, b: SU2Sector) -> dict[Sector, int]:
+        """Each spin from the difference to the sum, once."""
         spins = range(abs(a.two_j - b.two_j), a.two_j + b.two_j + 1, 2)
         return dict.fromkeys(map(SU2Sector, spins), 1)
 
     def qdim(self, a: SU2Sector) -> int:
+        """The 2j + 1 states of the multiplet."""
         return a.two_j + 1
 
     def f_symbol(self, *sectors: SU2Sector) -> float:
+        """Wigner's 6j symbol, with a sign and a normalisation."""
         return recoupling(*(sector.two_j for sector in sectors))
 
     def r_symbol(self, a: SU2Sector, b: SU2Sector, c: SU2Sector) -> float:
+        """The sign ``(-1) ** (ja + jb - jc)``."""
         return -1.0 if (a.two_j + b.two_j - c.two_j) % 4 else 1.0
 
     def clebsch_gordan(self, a: Sector, b: Sector, c: Sector) -> Matrix:
+        """The coefficients of Condon and Shortley, with m descending."""
         return clebsch_gordan(a.two_j, b.two_j, c.two_j)
 
     def describe(self, a: SU2Sector) -> str:
+        """The spin, such as ``j=3/2``."""
         return f"j={a.two_j}/2" if a.two_j % 2 else f"j={a.two_j // 2}"
 
     def __repr__(self) -> str:
+        """The name of the instance."""
         return "SU2"
 
 

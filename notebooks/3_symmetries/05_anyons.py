@@ -18,7 +18,7 @@ from __future__ import annotations
 import cmath
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from tenet.symmetry.protocol import Sector, Symmetry
 
@@ -27,7 +27,7 @@ from tenet.symmetry.protocol import Sector, Symmetry
 class TabulatedAnyons(Symmetry):
     """Self-dual anyons without multiplicities, given by tables."""
 
-    sector: ClassVar[Any]
+    sector: ClassVar[type[Sector]]
     names: ClassVar[tuple[str, ...]]
     dimensions: ClassVar[tuple[float, ...]]
     rules: ClassVar[dict[tuple[int, ...], tuple[int, ...]]]
@@ -36,9 +36,11 @@ class TabulatedAnyons(Symmetry):
 
     @property
     def unit(self) -> Sector:
+        """The vacuum, which is number 0."""
         return self.sector(0)
 
-    def coerce(self, label: Any) -> Sector:
+    def coerce(self, label: object) -> Sector:
+        """Accept a sector, its name or its number."""
         kind = label.kind if isinstance(label, self.sector) else label
         for number, name in enumerate(self.names):
             if kind in (number, name):
@@ -49,26 +51,33 @@ class TabulatedAnyons(Symmetry):
         )
 
     def dual(self, a: Sector) -> Sector:
+        """Every anyon here is its own dual."""
         return a
 
     def fuse(self, a: Sector, b: Sector) -> dict[Sector, int]:
+        """The outcomes in `rules`; the vacuum needs no entry there."""
         low, high = sorted((a.kind, b.kind))
         kinds = self.rules[low, high] if low else (high,)
         return {self.sector(kind): 1 for kind in kinds}
 
     def qdim(self, a: Sector) -> float:
+        """The entry of `dimensions`, which need not be an integer."""
         return float(self.dimensions[a.kind])
 
     def f_symbol(self, *sectors: Sector) -> float:
+        """The entry of `f_table`, or 1 if there is none."""
         return self.f_table.get(tuple(a.kind for a in sectors), 1.0)
 
     def r_symbol(self, *sectors: Sector) -> complex:
+        """The entry of `r_table`, or 1 if there is none."""
         return self.r_table.get(tuple(a.kind for a in sectors), 1.0)
 
     def describe(self, a: Sector) -> str:
+        """The anyon's name."""
         return str(self.names[a.kind])
 
     def __repr__(self) -> str:
+        """The name of the instance."""
         return type(self).__name__.removesuffix("Provider")
 
 

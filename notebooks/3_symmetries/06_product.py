@@ -34,14 +34,17 @@ class ProductSector:
     components: tuple[Sector, ...]
 
     def __init__(self, components: Iterable[Sector]) -> None:
+        """Keep the components as a tuple, and hash them once."""
         vars(self)["components"] = components = tuple(components)
         vars(self)["_hash"] = hash(components)
 
     def __hash__(self) -> int:
+        """The hash of the components."""
         return int(vars(self)["_hash"])
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return ProductSector, (self.components,)  # hashes differ by process
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle without the hash, which differs between processes."""
+        return ProductSector, (self.components,)
 
 
 def kron(x: Any, y: Any) -> Any:
@@ -49,6 +52,12 @@ def kron(x: Any, y: Any) -> Any:
     return np.kron(x, y) if type(x) is type(y) is np.ndarray else x * y
 
 
+# %% [markdown]
+# The symmetry passes each question on to its factors, and combines the
+# answers.
+
+
+# %% tags=["export"]
 @dataclass(frozen=True, repr=False)
 class ProductProvider(Symmetry):
     """Independent symmetries together, also written ``U1 * SU2``.
@@ -64,90 +73,100 @@ class ProductProvider(Symmetry):
     factors: tuple[Symmetry, ...]
 
     def __init__(self, factors: Iterable[Symmetry]) -> None:
+        """The product is `symmetric` or `abelian` if every factor is."""
         factors = tuple(factors)
         if not factors or not all(isinstance(f, Symmetry) for f in factors):
             raise TypeError(f"factors must be symmetries, not {factors!r}")
         vars(self).update(factors=factors, _hash=hash(factors))
+        vars(self)["symmetric"] = all(f.symmetric for f in factors)
+        vars(self)["abelian"] = all(f.abelian for f in factors)
 
     def __hash__(self) -> int:
+        """The hash of the factors."""
         return int(vars(self)["_hash"])
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle without the hash, which differs between processes."""
         return ProductProvider, (self.factors,)
 
     @functools.cached_property
     def unit(self) -> ProductSector:
+        """The unit of each factor."""
         return ProductSector(factor.unit for factor in self.factors)
 
-    @functools.cached_property
-    def symmetric(self) -> bool:
-        return all(factor.symmetric for factor in self.factors)
+    def per_factor(self, method: str, *sectors: ProductSector) -> list[Any]:
+        """Call a method of every factor, on its own components."""
+        rows = zip(self.factors, *[sector.components for sector in sectors])
+        return [getattr(factor, method)(*parts) for factor, *parts in rows]
 
-    @functools.cached_property
-    def abelian(self) -> bool:
-        return all(factor.abelian for factor in self.factors)
-
-    def each(self, ability: str, *sectors: ProductSector) -> list[Any]:
-        """Ask every factor about its own components."""
-        return [
-            getattr(factor, ability)(*parts)
-            for factor, *parts in zip(
-                self.factors, *[sector.components for sector in sectors]
-            )
-        ]
-
-    def coerce(self, label: Any) -> ProductSector:
+    def coerce(self, label: object) -> ProductSector:
+        """Accept a sector, or one label for each factor."""
         parts = label.components if type(label) is ProductSector else label
-        if not isinstance(parts, tuple | list) or len(parts) != len(
-            self.factors
-        ):
+        count = len(self.factors)
+        if not isinstance(parts, tuple | list) or len(parts) != count:
             raise TypeError(
-                f"a sector of {self!r} is a tuple of {len(self.factors)} "
-                f"labels, not {label!r}"
+                f"a sector of {self!r} is a tuple of {count} labels, "
+                f"not {label!r}"
             )
         return ProductSector(f.coerce(x) for f, x in zip(self.factors, parts))
 
     def dual(self, a: ProductSector) -> ProductSector:
-        return ProductSector(self.each("dual", a))
+        """The dual of each component."""
+        return ProductSector(self.per_factor("dual", a))
 
     def fuse(self, a: ProductSector, b: ProductSector) -> dict[Sector, int]:
+        """Every combination of the factors' outcomes."""
         return fusion_of(self, a, b).copy()
 
-    def qdim(self, a: ProductSector) -> Any:
-        return math.prod(self.each("qdim", a))
+    def qdim(self, a: ProductSector) -> float:
+        """The product of the components' dimensions."""
+        return math.prod(self.per_factor("qdim", a))
 
     def is_odd(self, a: ProductSector) -> bool:
-        return bool(sum(self.each("is_odd", a)) % 2)
+        """Whether an odd number of the components are fermions."""
+        return bool(sum(self.per_factor("is_odd", a)) % 2)
 
-    def twist(self, a: ProductSector) -> Any:
+    def twist(self, a: ProductSector) -> complex:
         """The product of the factors' twists."""
-        return math.prod(self.each("twist", a))
+        return math.prod(self.per_factor("twist", a))
 
     def f_symbol(self, *sectors: ProductSector) -> Any:
-        return functools.reduce(kron, self.each("f_symbol", *sectors))
+        """The Kronecker product of the factors' F symbols."""
+        return functools.reduce(kron, self.per_factor("f_symbol", *sectors))
 
     def r_symbol(self, *sectors: ProductSector) -> Any:
-        return functools.reduce(kron, self.each("r_symbol", *sectors))
+        """The Kronecker product of the factors' R symbols."""
+        return functools.reduce(kron, self.per_factor("r_symbol", *sectors))
 
     def clebsch_gordan(self, *sectors: ProductSector) -> Matrix:
-        tables: list[Matrix] = self.each("clebsch_gordan", *sectors)
+        """The Kronecker product of the factors' coefficients."""
+        tables: list[Matrix] = self.per_factor("clebsch_gordan", *sectors)
         return functools.reduce(kron, tables)
 
     def describe(self, a: ProductSector) -> str:
-        return f"({', '.join(self.each('describe', a))})"
+        """The components' names, in brackets."""
+        return f"({', '.join(self.per_factor('describe', a))})"
 
     def __repr__(self) -> str:
+        """The factors, joined by ``*``."""
         return " * ".join(
             f"({factor!r})" if type(factor) is type(self) else repr(factor)
             for factor in self.factors
         )
 
 
+# %% [markdown]
+# Fusion is asked for most often, so its results are remembered. `multiply` is
+# what `*` calls.
+
+
+# %% tags=["export"]
 @cached(most=2**13)
 def fusion_of(
     product: ProductProvider, a: ProductSector, b: ProductSector
 ) -> dict[Sector, int]:
-    outcomes = product.each("fuse", a, b)
+    """The sectors in ``a ⊗ b``; the factors' multiplicities multiply."""
+    outcomes = product.per_factor("fuse", a, b)
     sectors = itertools.product(*outcomes)
     counts = itertools.product(*[each.values() for each in outcomes])
     return dict(zip(map(ProductSector, sectors), map(math.prod, counts)))
@@ -155,13 +174,10 @@ def fusion_of(
 
 def multiply(*symmetries: Symmetry) -> ProductProvider:
     """The product, with the factors of any products written out."""
-    return ProductProvider(
-        factor
-        for each in symmetries
-        for factor in (
-            each.factors if isinstance(each, ProductProvider) else (each,)
-        )
-    )
+    factors: list[Symmetry] = []
+    for x in symmetries:
+        factors += x.factors if isinstance(x, ProductProvider) else [x]
+    return ProductProvider(factors)
 
 
 # %% [markdown]

@@ -138,7 +138,7 @@ def raise_entry(patterns: Indices, k: int, i: int) -> tuple[Indices, Matrix]:
 
 
 # %% tags=["export"]
-def weight_code(weights: Any) -> Any:
+def weight_code(weights: Indices | Dynkin) -> Indices:
     """One integer per weight, which adds as weights do.
 
     It may wrap around. A collision would only let in entries that are zero.
@@ -146,6 +146,11 @@ def weight_code(weights: Any) -> Any:
     return weights @ 1_000_003 ** np.arange(np.shape(weights)[-1])
 
 
+# %% [markdown]
+# An `Irrep` keeps all that we know of the states in tables.
+
+
+# %% tags=["export"]
 class Irrep:
     """The states of one irrep, with one row each in every table.
 
@@ -154,18 +159,20 @@ class Irrep:
     weights, codes, depths : ndarray
     places : ndarray
         The position of a state among those of its weight, below `width`.
-    needs : ndarray
+    least_labels : ndarray
         The least Dynkin labels of a diagram that the state can be added to.
     images, amplitudes : ndarray
         A column for each way to raise, by the operator that `roots` names.
     """
 
     def __init__(self, dynkin: Dynkin) -> None:
+        """Work out every table from the Gelfand-Tsetlin patterns."""
         patterns, n = patterns_of(dynkin), len(dynkin) + 1
         self.dim = len(patterns)
         boxes = np.diff(patterns, axis=1)  # of each colour, in each row
         so_far = boxes.cumsum(axis=2)
-        self.needs = (so_far[:, 1:] - (so_far - boxes)[:, :-1]).max(axis=2)
+        lead = so_far[:, 1:] - (so_far - boxes)[:, :-1]
+        self.least_labels = lead.max(axis=2)
         self.weights: Indices = -np.diff(so_far[:, :, -1])
         self.depths = (patterns[0] - patterns).sum(axis=(1, 2))
         self.codes = weight_code(self.weights)
@@ -179,7 +186,7 @@ class Irrep:
         self.roots = np.array([k - 1 for k, _ in entries])
         self.nbytes = 2 * self.images.nbytes + 6 * self.weights.nbytes
 
-    def having(self, codes: Indices) -> tuple[Indices, Indices]:
+    def with_codes(self, codes: Indices) -> tuple[Indices, Indices]:
         """All pairs of a position in `codes` and a state with that code."""
         ordered = self.codes[self.by_code]
         first = ordered.searchsorted(codes)
@@ -238,14 +245,14 @@ plt.show()
 # **Littlewood-Richardson rule** reads a filling of $b$ row by row, from the
 # right, and adds a box to row $k$ of $a$ for each colour $k$. If $a$ is a
 # diagram all along, the filling *fits*, and stands for one copy of the
-# diagram $c$ that results. `needs` has done the reading in advance.
+# diagram $c$ that results. `least_labels` has done the reading in advance.
 
 
 # %% tags=["export"]
 def fitting(a: Dynkin, b: Dynkin) -> tuple[Indices, Indices]:
     """The states of `b` that fit `a`, and the irrep that each yields."""
     y = irrep_of(b)
-    states = np.flatnonzero((y.needs <= a).all(axis=1))
+    states = np.flatnonzero((y.least_labels <= a).all(axis=1))
     return states, y.weights[states] + np.array(a, np.intp)
 
 
@@ -281,7 +288,7 @@ SMALLEST_PIVOT = 1e-8  # rounding could turn the sign of one much smaller
 
 def raising(
     a: Dynkin, b: Dynkin, states: Indices, above: Indices | None = None
-) -> Any:
+) -> scipy.sparse.csc_array:
     """The raising operators on some states of ``a ⊗ b``, stacked.
 
     There is a row for each state of `above` and, within that, each
@@ -290,20 +297,18 @@ def raising(
     x, y = irrep_of(a), irrep_of(b)
     i, j = np.divmod(states, y.dim)
     amplitudes = np.hstack([x.amplitudes[i], y.amplitudes[j]])
-    images = np.hstack(
-        [x.images[i] * y.dim + j[:, None], y.images[j] + y.dim * i[:, None]]
-    )
+    on_a = x.images[i] * y.dim + j[:, None]
+    images = np.hstack([on_a, y.images[j] + y.dim * i[:, None]])
     used = amplitudes > 0
     above = np.unique(images[used]) if above is None else above
     roots = x.roots[used.nonzero()[1] % len(x.roots)]
     rows = above.searchsorted(images[used]) * len(a) + roots
-    return scipy.sparse.csc_array(
-        (amplitudes[used], rows, np.append(0, used.sum(axis=1).cumsum())),
-        (len(above) * len(a), len(states)),
-    )
+    starts = np.append(0, used.sum(axis=1).cumsum())
+    shape = len(above) * len(a), len(states)
+    return scipy.sparse.csc_array((amplitudes[used], rows, starts), shape)
 
 
-def null_space(operator: Any, guess: Matrix) -> Matrix:
+def null_space(operator: scipy.sparse.csc_array, guess: Matrix) -> Matrix:
     """An orthonormal basis of a null space as large as `guess`."""
     gram = (operator.T @ operator).tocsc()
     diagonal = gram.diagonal()
@@ -314,6 +319,12 @@ def null_space(operator: Any, guess: Matrix) -> Matrix:
     return guess
 
 
+# %% [markdown]
+# `tops_of` lists the product states of weight $c$, finds the null space among
+# them, and fixes its basis.
+
+
+# %% tags=["export"]
 class Tops(NamedTuple):
     """``values[n, copy]`` is the amplitude of ``(first[n], second[n])``."""
 
@@ -321,16 +332,12 @@ class Tops(NamedTuple):
     second: Indices
     values: Matrix
 
-    @property
-    def nbytes(self) -> int:
-        return 2 * self.first.nbytes + self.values.nbytes
-
 
 @cached_arrays()
 def tops_of(a: Dynkin, b: Dynkin, c: Dynkin) -> Tops:
     """The state of highest weight in each copy of `c` in ``a ⊗ b``."""
     x, y = irrep_of(a), irrep_of(b)
-    first, second = y.having(weight_code(c) - x.codes)
+    first, second = y.with_codes(weight_code(c) - x.codes)
     states = first * y.dim + second
     fits, outcomes = fitting(a, b)
     pivots = states.searchsorted(fits[(outcomes == c).all(axis=1)])
@@ -373,7 +380,7 @@ assert np.isclose(corner[0, 1], 0) and (corner.diagonal() > 0).all()
 # $$G\,Y + Y g = 2\sum_k E_k^T X e_k .$$
 #
 # The textbook's answer is an excellent first guess, and conjugate gradients
-# repair it in a few steps.
+# repair it in a few steps. The states at one depth are a *rung* of the ladder.
 
 
 # %% tags=["export"]
@@ -381,6 +388,7 @@ class Rung:
     """The states of ``a ⊗ b`` at one depth, and the way up from them."""
 
     def __init__(self, a: Dynkin, b: Dynkin, depth: int) -> None:
+        """Find the states, and the operators `up` from and `down` to them."""
         depths = np.add.outer(irrep_of(a).depths, irrep_of(b).depths)
         self.states = np.flatnonzero(depths == depth)
         above = np.flatnonzero(depths == depth - 1)
@@ -400,14 +408,15 @@ def descend(x: Matrix, product: Rung, irrep: Rung) -> Matrix:
     raised = raised.reshape(above, copies, -1, len(g)).swapaxes(1, 2)
     lowered = product.down @ raised.reshape(-1, copies * len(g))
 
-    def normal(y: Matrix) -> Any:
-        left = product.down @ (product.up @ y.reshape(lowered.shape))
-        return left.ravel() + (y.reshape(-1, len(g)) @ g).ravel()
+    def normal(y: Matrix) -> Matrix:
+        """The left side of the normal equations, ``G Y + Y g``."""
+        left: Matrix = product.down @ (product.up @ y.reshape(lowered.shape))
+        left += (y.reshape(-1, len(g)) @ g).reshape(left.shape)
+        return left.ravel()
 
     guess = lowered.reshape(-1, len(g)) @ np.linalg.inv(g)
-    operator = scipy.sparse.linalg.LinearOperator(
-        (guess.size, guess.size), normal, dtype=float
-    )
+    square = guess.size, guess.size
+    operator = scipy.sparse.linalg.LinearOperator(square, normal, dtype=float)
     y, failed = scipy.sparse.linalg.cg(
         operator, 2 * lowered.ravel(), guess.ravel(), rtol=1e-15, maxiter=9999
     )
@@ -416,10 +425,16 @@ def descend(x: Matrix, product: Rung, irrep: Rung) -> Matrix:
     return np.reshape(y, shape)
 
 
+# %% [markdown]
+# The whole ladder, from the top down, gives every coefficient of $c$.
+
+
+# %% tags=["export"]
 class Coupling:
     """A sparse `matrix` from the states of c to (copy, state of a ⊗ b)."""
 
     def __init__(self, a: Dynkin, b: Dynkin, c: Dynkin) -> None:
+        """Start at the top of each copy, and descend one depth at a time."""
         x, y, z, unit = irrep_of(a), irrep_of(b), irrep_of(c), (0,) * len(c)
         first, second, tops = tops_of(a, b, c)
         start = int(x.depths[first[0]] + y.depths[second[0]])
@@ -436,9 +451,8 @@ class Coupling:
             rows = copy * size + product.states[pair]
             entries.append((block[where], rows, irrep.states[state]))
         values, rows, cols = map(np.concatenate, zip(*entries))
-        self.matrix = scipy.sparse.csc_array(
-            (values, (rows, cols)), (tops.shape[1] * size, z.dim)
-        )
+        shape = tops.shape[1] * size, z.dim
+        self.matrix = scipy.sparse.csc_array((values, (rows, cols)), shape)
         self.nbytes = 2 * values.nbytes
 
 
@@ -509,11 +523,11 @@ plt.show()
 def triples_of(a: Dynkin, b: Dynkin, c: Dynkin, d: Dynkin) -> Indices:
     """The states of weight `d`, as (a, b, place) and as (b, c, place)."""
     x, y, z = irrep_of(a), irrep_of(b), irrep_of(c)
-    pair, k = z.having(weight_code(d) - np.add.outer(x.codes, y.codes).ravel())
+    missing = weight_code(d) - np.add.outer(x.codes, y.codes).ravel()
+    pair, k = z.with_codes(missing)
     i, j = np.divmod(pair, y.dim)
-    return np.array(
-        [pair * z.width + z.places[k], (j * z.dim + k) * x.width + x.places[i]]
-    )
+    from_right = (j * z.dim + k) * x.width + x.places[i]
+    return np.array([pair * z.width + z.places[k], from_right])
 
 
 @cached_arrays()
@@ -560,6 +574,7 @@ class SUNSector:
     dynkin: Dynkin
 
     def __post_init__(self) -> None:
+        """Check the labels, and keep them as a tuple of integers."""
         if not isinstance(self.dynkin, tuple | list | np.ndarray):
             raise TypeError(
                 "an irrep of SU(N) is a tuple of N - 1 Dynkin labels, such "
@@ -571,6 +586,7 @@ class SUNSector:
 
 @cached(most=2**12)
 def fusion(a: Dynkin, b: Dynkin) -> Mapping[Sector, int]:
+    """The irreps in ``a ⊗ b``, by the Littlewood-Richardson rule."""
     size = dimension(a) * dimension(b)
     limits.check_limit(size, "MAX_IRREP_DIM", f"states of {a} ⊗ {b}")
     _, outcomes = fitting(*sorted((a, b), key=dimension, reverse=True))
@@ -578,6 +594,12 @@ def fusion(a: Dynkin, b: Dynkin) -> Mapping[Sector, int]:
     return MappingProxyType({SUNSector(c): n for c, n in counts.items()})
 
 
+# %% [markdown]
+# The symmetry itself checks what it is given, and leaves the work to the
+# functions above.
+
+
+# %% tags=["export"]
 @dataclass(frozen=True)
 class SUNProvider(Symmetry):
     """The group SU(n). A tuple of Dynkin labels is shorthand for a sector.
@@ -600,14 +622,17 @@ class SUNProvider(Symmetry):
     symmetric = True
 
     def __post_init__(self) -> None:
+        """Check that `n` is an integer from 2 to the limit."""
         object.__setattr__(self, "n", as_integer(self.n, "n", minimum=2))
         limits.check_limit(self.n, "MAX_SUN", "colours")
 
     @functools.cached_property
     def unit(self) -> SUNSector:
+        """The singlet, whose Dynkin labels are all zero."""
         return SUNSector((0,) * (self.n - 1))
 
     def coerce(self, label: Any) -> SUNSector:
+        """Accept a sector or its Dynkin labels, unless it is too large."""
         a = label if type(label) is SUNSector else SUNSector(label)
         if len(a.dynkin) != self.n - 1:
             raise ValueError(
@@ -620,12 +645,15 @@ class SUNProvider(Symmetry):
         return a
 
     def dual(self, a: SUNSector) -> SUNSector:
+        """The irrep with the labels reversed."""
         return SUNSector(a.dynkin[::-1])
 
     def fuse(self, a: SUNSector, b: SUNSector) -> Mapping[Sector, int]:
+        """The outcomes of the Littlewood-Richardson rule."""
         return fusion(a.dynkin, b.dynkin)
 
     def qdim(self, a: SUNSector) -> int:
+        """The number of states, by Weyl's formula."""
         return dimension(a.dynkin)
 
     def copies(self, a: SUNSector, b: SUNSector, c: SUNSector) -> int:
@@ -635,6 +663,7 @@ class SUNProvider(Symmetry):
         return count
 
     def f_symbol(self, *sectors: SUNSector) -> Matrix:
+        """The overlap of the two trees, on the top state of d."""
         a, b, c, d, e, f = sectors
         vertices = (a, b, e), (e, c, d), (b, c, f), (a, f, d)
         shape = [self.copies(*vertex) for vertex in vertices]
@@ -645,6 +674,7 @@ class SUNProvider(Symmetry):
         return overlaps(left, tree_of(False, f.dynkin, *outer))
 
     def r_symbol(self, a: SUNSector, b: SUNSector, c: SUNSector) -> Matrix:
+        """The overlap of the swapped tops of a ⊗ b with those of b ⊗ a."""
         self.copies(a, b, c)
         before = tops_of(a.dynkin, b.dynkin, c.dynkin)
         after = tops_of(b.dynkin, a.dynkin, c.dynkin)
@@ -652,6 +682,7 @@ class SUNProvider(Symmetry):
         return overlaps(swapped.T, after.values.T)
 
     def clebsch_gordan(self, a: Sector, b: Sector, c: Sector) -> Matrix:
+        """The coefficients between Gelfand-Tsetlin states."""
         self.copies(a, b, c)
         return dense_coupling(a.dynkin, b.dynkin, c.dynkin)
 
@@ -660,6 +691,7 @@ class SUNProvider(Symmetry):
         return 1.0
 
     def describe(self, a: SUNSector) -> str:
+        """The dimension and the labels, such as ``8[1,1]``."""
         return f"{self.qdim(a)}[{','.join(map(str, a.dynkin))}]"
 
 
@@ -674,9 +706,8 @@ from tenet.symmetry.protocol import f_matrix, frobenius_schur
 
 su3, octet = SUNProvider(3), SUNSector((1, 1))
 assert max(check_axioms(su3, [octet]).values()) < 1e-14
-assert (
-    max(check_axioms(SUNProvider(4), [(1, 0, 0), (0, 1, 0)]).values()) < 1e-14
-)
+errors = check_axioms(SUNProvider(4), [(1, 0, 0), (0, 1, 0)])
+assert max(errors.values()) < 1e-14
 
 # %% [markdown]
 # Three octets make an octet in eight ways, so this $F$ is an $8\times8$

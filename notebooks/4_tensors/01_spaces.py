@@ -40,23 +40,26 @@ class SectorList:
     def __init__(
         self, provider: Symmetry, sectors: tuple[Sector, ...]
     ) -> None:
+        """Keep the sectors, and note the `position` of each."""
         self.provider, self.sectors = provider, sectors
         self.position = {sector: i for i, sector in enumerate(sectors)}
-        self._hash = hash((provider, sectors))
+        self._key = provider, sectors
+        self._hash = hash(self._key)
 
     @lazy
     def qdims(self) -> Matrix:
+        """The dimension of each sector."""
         return np.array([self.provider.qdim(c) for c in self.sectors])
 
     def __hash__(self) -> int:
+        """The hash of the symmetry and the sectors."""
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (
-            isinstance(other, SectorList)
-            and (self.provider, self.sectors)
-            == (other.provider, other.sectors)
-        )
+        """Whether the symmetry and the sectors are the same."""
+        if self is other:
+            return True
+        return isinstance(other, SectorList) and self._key == other._key
 
 
 sector_list = cached()(SectorList)
@@ -64,9 +67,13 @@ sector_list = cached()(SectorList)
 
 @cached()
 def sublist(labels: SectorList, keep: tuple[bool, ...]) -> SectorList:
+    """The sectors for which `keep` is true."""
     sectors = tuple(itertools.compress(labels.sectors, keep))
     return sector_list(labels.provider, sectors)
 
+
+# %% [markdown]
+# A graded space is such a list, and one degeneracy for each of its sectors.
 
 # %% tags=["export"]
 Degeneracies: TypeAlias = Mapping[Any, int] | Iterable[tuple[Any, int]]
@@ -90,6 +97,7 @@ class GradedSpace:
     def __init__(
         self, labels: SectorList, degeneracies: tuple[int, ...]
     ) -> None:
+        """Pair sectors with positive degeneracies; users call `new`."""
         if type(labels) is not SectorList:
             raise TypeError(
                 "make a space with GradedSpace.new(symmetry, {...})"
@@ -104,10 +112,8 @@ class GradedSpace:
             raise TypeError(
                 f"expected a symmetry such as U1, not {provider!r}"
             )
+        items = sectors.items() if isinstance(sectors, Mapping) else sectors
         try:
-            items = (
-                sectors.items() if isinstance(sectors, Mapping) else sectors
-            )
             pairs = [(label, count) for label, count in items]
         except (TypeError, ValueError):
             message = f"expected {{sector: degeneracy}}, not {sectors!r}"
@@ -118,9 +124,8 @@ class GradedSpace:
                 raise ValueError(f"the sector {sector} is given twice")
             table[sector] = as_integer(count, "a degeneracy", minimum=0)
         present = tuple(sorted(filter(table.get, table)))
-        return cls(
-            sector_list(provider, present), tuple(table[c] for c in present)
-        )
+        degeneracies = tuple(table[c] for c in present)
+        return cls(sector_list(provider, present), degeneracies)
 
     @property
     def provider(self) -> Symmetry:
@@ -143,38 +148,46 @@ class GradedSpace:
         """The number of multiplets."""
         return sum(self.degeneracies)
 
-    def degeneracy(self, sector: Any) -> int:
+    def degeneracy(self, sector: object) -> int:
         """The number of copies of a sector; 0 if it is absent."""
         index = self.labels.position.get(self.provider.coerce(sector))
         return 0 if index is None else self.degeneracies[index]
 
     def __hash__(self) -> int:
+        """The hash of the sectors and their degeneracies."""
         return self._hash
 
     def __eq__(self, other: object) -> bool:
+        """Whether the sectors and their degeneracies are the same."""
         return (
             isinstance(other, GradedSpace)
             and self.degeneracies == other.degeneracies
             and self.labels == other.labels
         )
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle as a call of `new`."""
         return GradedSpace.new, (self.provider, self.sectors)
 
     def __repr__(self) -> str:
-        name, pairs = self.provider.describe, self.sectors
-        long = len(pairs) > 12
-        table = ", ..., ".join(
-            ", ".join(f"{name(c)}: {m}" for c, m in part)
-            for part in ((pairs[:3], pairs[-3:]) if long else (pairs,))
-        )
-        sizes = f", {len(pairs)} sectors, reduced_dim={self.reduced_dim}"
-        return f"GradedSpace({self.provider!r}, {{{table}}}{sizes * long})"
+        """The table of degeneracies; of a long one, only the two ends."""
+        items = [f"{self.provider.describe(c)}: {m}" for c, m in self.sectors]
+        sizes = ""
+        if len(items) > 12:
+            sizes = f", {len(items)} sectors, reduced_dim={self.reduced_dim}"
+            items[3:-3] = ["..."]
+        return f"GradedSpace({self.provider!r}, {{{', '.join(items)}}}{sizes})"
 
     def _repr_html_(self) -> str:
+        """The table that a notebook shows."""
         return tenet.display.space_html(self)
 
 
+# %% [markdown]
+# A truncation may empty some sectors, which then leave the list.
+
+
+# %% tags=["export"]
 def space_on(labels: SectorList, degeneracies: Sequence[int]) -> GradedSpace:
     """The space with these degeneracies, some of which may be zero."""
     if 0 in degeneracies:
@@ -231,13 +244,22 @@ class Side(enum.Enum):
     __hash__ = object.__hash__  # Enum's own is written in Python
 
     def __repr__(self) -> str:
+        """``OUT`` or ``IN``."""
         return self.name
 
 
 OUT, IN = Side.OUT, Side.IN
 
 
+# %% [markdown]
+# A leg is a tuple of those three things, so it is quick to hash and to
+# compare.
+
+
+# %% tags=["export"]
 class LegFields(NamedTuple):
+    """The fields of a `Leg`, which adds the checks and the methods."""
+
     space: GradedSpace
     side: Side
     dual: bool
@@ -264,6 +286,7 @@ class Leg(LegFields):
     def __new__(
         cls, space: GradedSpace, side: Side, dual: bool = False
     ) -> Leg:
+        """Check the three fields."""
         if not isinstance(space, GradedSpace):
             raise TypeError(f"a leg needs a GradedSpace, not {space!r}")
         if side is not OUT and side is not IN:
@@ -290,10 +313,12 @@ class Leg(LegFields):
         return Leg(self.space, IN if self.side is OUT else OUT, self.dual)
 
     def __repr__(self) -> str:
+        """The space, the side, and the flag if the leg is dual."""
         dual = ", dual=True" if self.dual else ""
         return f"Leg({self.space!r}, {self.side!r}{dual})"
 
     def _repr_html_(self) -> str:
+        """The table that a notebook shows."""
         return tenet.display.leg_html(self)
 
 

@@ -36,7 +36,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -52,9 +52,11 @@ class Numbering(dict[Sector, int]):
     """Numbers for sectors in order of first sight; `names` inverts it."""
 
     def __init__(self) -> None:
+        """Start with no sectors."""
         self.names: list[Sector] = []
 
     def __missing__(self, sector: Sector) -> int:
+        """Give a new sector the next number."""
         self[sector] = number = len(self.names)
         self.names.append(sector)
         return number
@@ -94,13 +96,18 @@ def find_rows(rows: Indices, table: Indices) -> Indices:
 
 
 # %% tags=["export"]
+def check_trees(count: int) -> None:
+    """Refuse to list more fusion trees than the limit allows."""
+    limits.check_limit(count, "MAX_TREES", "fusion trees")
+
+
 def branch(kinds: Indices, counts: Sequence[int]) -> tuple[Indices, Indices]:
     """Pair each row with every option of its kind.
 
     Kind k has ``counts[k]`` options, numbered on from the previous kind's.
     """
     sizes = np.array(counts, np.intp)
-    limits.check_limit(int(sizes[kinds].sum()), "MAX_TREES", "fusion trees")
+    check_trees(int(sizes[kinds].sum()))
     row, option = ragged(sizes[kinds])
     return row, option + (sizes.cumsum() - sizes)[kinds][row]
 
@@ -119,11 +126,14 @@ assert row.tolist() == [0, 0, 1] and option.tolist() == [1, 2, 0]
 # Start from the unit. At each leg, every tree branches into each sector of
 # that leg, each outcome of the fusion, and each *vertex* if the outcome
 # occurs more than once. A dual leg contributes the duals of its sectors.
+# We call the table of all the trees over some legs their **forest**.
 
 # %% tags=["export"] module="tenet.structure.trees"
 """All fusion trees over a list of legs."""
 
 Branches: TypeAlias = tuple[tuple[SectorList, bool], ...]  # sectors, dual
+Uncoupled: TypeAlias = Sequence[Sequence[Sector]]  # those of each leg
+Ends: TypeAlias = SectorList | None  # the coupled sectors wanted, or all
 
 
 class FusionTree(NamedTuple):
@@ -150,15 +160,12 @@ def check_fusions(
     provider: Symmetry, counts: Counter[Sector], others: Collection[Sector]
 ) -> None:
     """Refuse to fuse `others` to so many trees, counted by their totals."""
-    limits.check_limit(
-        counts.total() * len(others), "MAX_TREES", "fusion trees"
-    )
+    check_trees(counts.total() * len(others))
     # A product has no more parts than its smaller factor has states.
-    dims = [
-        np.fromiter(map(provider.qdim, x), float) for x in (counts, others)
-    ]
-    parts = np.minimum.outer(*dims).round().sum(1) @ list(counts.values())
-    limits.check_limit(parts, "MAX_TREES", "fusion trees")
+    left = np.fromiter(map(provider.qdim, counts), float)
+    right = np.fromiter(map(provider.qdim, others), float)
+    parts = np.minimum.outer(left, right).round().sum(axis=1)
+    check_trees(parts @ list(counts.values()))
 
 
 # %% [markdown]
@@ -176,7 +183,7 @@ def check_fusions(
 
 # %% tags=["export"]
 def goals_after_legs(
-    provider: Symmetry, legs: Sequence[Sequence[Sector]], ends: SectorList
+    provider: Symmetry, legs: Uncoupled, ends: SectorList
 ) -> dict[int, set[Sector]]:
     """For the last few legs, the totals after each that can reach `ends`."""
     goals = {len(legs) - 1: set(ends.sectors)}
@@ -184,12 +191,8 @@ def goals_after_legs(
         if len(goals[leg]) >= math.prod(map(len, legs[:leg])):
             break
         check_fusions(provider, Counter(goals[leg]), legs[leg])
-        goals[leg - 1] = {
-            a
-            for b in map(provider.dual, legs[leg])
-            for c in goals[leg]
-            for a in provider.fuse(c, b)
-        }
+        pairs = itertools.product(goals[leg], map(provider.dual, legs[leg]))
+        goals[leg - 1] = {a for c, b in pairs for a in provider.fuse(c, b)}
     return goals
 
 
@@ -212,36 +215,33 @@ def options_at_leg(
     goals: set[Sector] | None,
 ) -> Options:
     """How the totals in `counts` go on with one more leg, towards `goals`."""
+    options: Options = {a: [] for a in counts}
     if goals is None or len(goals) >= len(sectors):
         check_fusions(provider, counts, sectors)
-        return {
-            a: [
-                (choice, c, ways)
-                for choice, b in enumerate(sectors)
-                for c, ways in sorted(provider.fuse(a, b).items())
-                if goals is None or c in goals
-            ]
-            for a in counts
-        }
+        for a, found in options.items():
+            for choice, b in enumerate(sectors):
+                for c, ways in sorted(provider.fuse(a, b).items()):
+                    if goals is None or c in goals:
+                        found.append((choice, c, ways))
+        return options
     check_fusions(provider, counts, goals)
     choices = {b: choice for choice, b in enumerate(sectors)}
-    return {
-        a: sorted(
-            (choices[b], c, ways)
-            for c in goals
-            for b, ways in provider.fuse(provider.dual(a), c).items()
-            if b in choices
-        )
-        for a in counts
-    }
+    for a, found in options.items():
+        for c in goals:
+            for b, ways in provider.fuse(provider.dual(a), c).items():
+                if b in choices:
+                    found.append((choices[b], c, ways))
+        found.sort()
+    return options
+
+
+# %% [markdown]
+# We go through the legs once with these options, and number the totals.
 
 
 # %% tags=["export"]
 def fusion_steps(
-    provider: Symmetry,
-    legs: Sequence[Sequence[Sector]],
-    ends: SectorList | None,
-    number: Numbering,
+    provider: Symmetry, legs: Uncoupled, ends: Ends, number: Numbering
 ) -> list[dict[int, list[tuple[int, int, int]]]]:
     """At each leg and for each total so far, every (choice, total, vertex).
 
@@ -251,7 +251,8 @@ def fusion_steps(
     steps, counts = [], Counter([provider.unit])
     for leg, sectors in enumerate(legs):
         options = options_at_leg(provider, counts, sectors, goals.get(leg))
-        step, reached = {}, dict[int, int]()
+        step = {}
+        reached: dict[int, int] = {}
         for (a, found), trees in zip(options.items(), counts.values()):
             step[number[a]] = numbered = [
                 (choice, number[c], vertex)
@@ -287,17 +288,13 @@ class Forest:
     """
 
     def __init__(
-        self,
-        provider: Symmetry,
-        legs: Branches,
-        ends: SectorList | None = None,
+        self, provider: Symmetry, legs: Branches, ends: Ends = None
     ) -> None:
+        """Grow the trees one leg at a time, and sort them."""
         self.provider, self.legs = provider, legs
         self.uncoupled = [
-            tuple(map(provider.dual, labels.sectors))
-            if dual
-            else labels.sectors
-            for labels, dual in legs
+            tuple(map(provider.dual, x.sectors)) if dual else x.sectors
+            for x, dual in legs
         ]
         number = Numbering()
         self.names = number.names
@@ -319,26 +316,20 @@ class Forest:
         self.counts = np.bincount(place[totals])
         self.starts = self.counts.cumsum() - self.counts
         # Indices into the degeneracies of all legs, laid end to end.
-        self.slots = (
-            self.choices + np.cumsum([0, *map(len, self.uncoupled)])[:-1]
-        )
+        offsets = np.cumsum([0, *map(len, self.uncoupled)])
+        self.slots = self.choices + offsets[:-1]
         self.nbytes = 2 * table.nbytes
 
     @lazy
     def trees(self) -> list[FusionTree]:
         """The rows as objects, for people to read."""
         trees = []
-        columns: Any = self.choices, self.lines, self.vertices
-        for choices, lines, vertices in zip(*(c.tolist() for c in columns)):
-            totals = [self.provider.unit, *(self.names[x] for x in lines)]
-            trees.append(
-                FusionTree(
-                    tuple(leg[i] for leg, i in zip(self.uncoupled, choices)),
-                    totals[-1],
-                    tuple(totals[2:-1]),
-                    tuple(vertices[1:]) if any(vertices) else (),
-                )
-            )
+        tables = self.choices, self.lines, self.vertices
+        for choices, lines, vertices in zip(*(x.tolist() for x in tables)):
+            leaves = tuple(leg[i] for leg, i in zip(self.uncoupled, choices))
+            totals = self.provider.unit, *(self.names[x] for x in lines)
+            copies = tuple(vertices[1:]) if any(vertices) else ()
+            trees.append(FusionTree(leaves, totals[-1], totals[2:-1], copies))
         return trees
 
 

@@ -69,6 +69,7 @@ class Fused:
     def __init__(
         self, provider: Symmetry, factors: Factors, ends: SectorList | None
     ) -> None:
+        """Count the rows of each coupled sector."""
         self.provider, self.factors, self.ends = provider, factors, ends
         if len(factors) == 1 and not factors[0][1]:  # a bond: nothing to fuse
             bond = factors[0][0]
@@ -138,6 +139,11 @@ class Fused:
         return math.prod(space.dim for space, _ in self.factors)
 
 
+# %% [markdown]
+# Many tensors have a side in common, so fused sides are remembered. So is the
+# place of one list of sectors in another.
+
+
 # %% tags=["export"]
 @cached()
 def positions(wanted: SectorList, among: SectorList) -> list[int]:
@@ -158,6 +164,7 @@ fused_of = cached_arrays()(Fused)
 # %% tags=["export"]
 @cached()
 def shared(first: SectorList, second: SectorList) -> SectorList:
+    """The sectors that are in both lists."""
     if len(second.sectors) < len(first.sectors):
         first, second = second, first
     present = [i >= 0 for i in positions(first, second)]
@@ -168,6 +175,7 @@ class Pairs:
     """Every block: its `sector`, `row` tree and `col` tree, as indices."""
 
     def __init__(self, rows: Forest, cols: Forest) -> None:
+        """Pair the trees that end in the same sector, row by row."""
         labels = shared(rows.coupled, cols.coupled)
         left, right = (positions(labels, f.coupled) for f in (rows, cols))
         counts = rows.counts[left] * cols.counts[right]
@@ -215,8 +223,8 @@ def fuse_sides(
         cols = fused_of(provider, ins, None)
         return fused_of(provider, outs, cols.labels), cols
     rows = fused_of(provider, outs, None)
-    aim = below > FEW_CHOICES + LOPSIDED * above
-    return rows, fused_of(provider, ins, rows.labels if aim else None)
+    ends = rows.labels if below > FEW_CHOICES + LOPSIDED * above else None
+    return rows, fused_of(provider, ins, ends)
 
 
 # %% [markdown]
@@ -243,6 +251,7 @@ class Structure:
     """
 
     def __init__(self, provider: Symmetry, legs: tuple[Leg, ...]) -> None:
+        """Sort the legs into sides, fuse each, and lay out the matrices."""
         limits.check_limit(len(legs), "MAX_LEGS", "legs")
         self.provider, self.legs, self._hash = provider, legs, hash(legs)
         outs: list[int] = []
@@ -257,11 +266,9 @@ class Structure:
         self.out_axes, self.in_axes = tuple(outs), tuple(ins)
         self.codomain = tuple([legs[axis] for axis in outs])
         self.domain = tuple([legs[axis] for axis in ins])
-        self.rows, self.cols = fuse_sides(
-            provider,
-            tuple([x[::2] for x in self.codomain]),
-            tuple([x[::2] for x in self.domain]),
-        )
+        rows = tuple([(leg.space, leg.dual) for leg in self.codomain])
+        cols = tuple([(leg.space, leg.dual) for leg in self.domain])
+        self.rows, self.cols = fuse_sides(provider, rows, cols)
         self.labels = shared(self.rows.labels, self.cols.labels)
         self.packing = self.packing_over(self.labels)
         limits.check_limit(self.packing.size, "MAX_ENTRIES", "entries")
@@ -272,27 +279,38 @@ class Structure:
 
     @property
     def pairs(self) -> Pairs:
+        """The two trees of every block."""
         return pairs_of(self.rows.forest, self.cols.forest)
 
     def __hash__(self) -> int:
+        """The hash of the legs."""
         return self._hash
 
     def __eq__(self, other: object) -> bool:
+        """Whether the legs and the symmetry are the same."""
         return (
             isinstance(other, Structure)
             and self.legs == other.legs
             and self.provider == other.provider
         )
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle the legs alone, since the layout follows from them."""
         return structure_of, (self.provider, self.legs)
 
     def __repr__(self) -> str:
+        """The legs."""
         return f"Structure{self.legs!r}"
 
 
+# %% [markdown]
+# The same legs come up again and again, so structures are remembered too.
+
+
+# %% tags=["export"]
 @cached()
 def structure_of(provider: Symmetry, legs: tuple[Leg, ...]) -> Structure:
+    """The structure with these legs, made only once."""
     return Structure(provider, legs)
 
 
@@ -300,13 +318,12 @@ def as_structure(legs: Structure | Iterable[Leg]) -> Structure:
     """The structure for a user's list of legs."""
     if isinstance(legs, Structure):
         return legs
-    given: Any = legs
-    legs = tuple(given) if hasattr(given, "__iter__") else ()
-    if not legs or not all(isinstance(leg, Leg) for leg in legs):
+    given = tuple(legs) if hasattr(legs, "__iter__") else ()
+    if not given or not all(isinstance(leg, Leg) for leg in given):
         raise TypeError(
-            f"expected a sequence of one or more Leg, not {given!r}"
+            f"expected a sequence of one or more Leg, not {legs!r}"
         )
-    return structure_of(legs[0].space.provider, legs)
+    return structure_of(given[0].space.provider, given)
 
 
 # %% [markdown]
@@ -317,6 +334,7 @@ def as_structure(legs: Structure | Iterable[Leg]) -> Structure:
 
 # %% tags=["export"]
 def check_square(structure: Structure, name: str) -> None:
+    """Raise unless both sides have the same legs, as `name` requires."""
     if structure.rows.factors != structure.cols.factors:
         raise ValueError(
             f"{name} needs a square map, with the same spaces and duals in "
@@ -327,9 +345,8 @@ def check_square(structure: Structure, name: str) -> None:
 
 def in_map_order(structure: Structure) -> Structure:
     """The same map, with the codomain's axes first."""
-    return structure_of(
-        structure.provider, structure.codomain + structure.domain
-    )
+    legs = structure.codomain + structure.domain
+    return structure_of(structure.provider, legs)
 
 
 # %% [markdown]
@@ -344,17 +361,12 @@ def find_boxes(structure: Structure) -> Boxes:
     starts = np.array(structure.packing.bounds)[pairs.sector]
     widths = np.array([n for _, n in structure.packing.shapes])[pairs.sector]
     (first_row, row_steps), (first_col, col_steps) = rows.places, cols.places
+    offsets = starts + first_row[pairs.row] * widths + first_col[pairs.col]
     dims = rows.dims.take(pairs.row, 0), cols.dims.take(pairs.col, 0)
-    strides = (
-        row_steps.take(pairs.row, 0) * widths[:, None],
-        col_steps.take(pairs.col, 0),
-    )
-    return Boxes(
-        structure.packing.size,
-        starts + first_row[pairs.row] * widths + first_col[pairs.col],
-        np.concatenate(dims, 1),
-        np.concatenate(strides, 1),
-    )
+    down = row_steps.take(pairs.row, 0) * widths[:, None]
+    strides = np.concatenate([down, col_steps.take(pairs.col, 0)], 1)
+    size = structure.packing.size
+    return Boxes(size, offsets, np.concatenate(dims, 1), strides)
 
 
 boxes_of = cached_arrays()(find_boxes)

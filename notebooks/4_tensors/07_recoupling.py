@@ -26,7 +26,8 @@
 # some back in. Each elementary step changes the path in one place only.
 #
 # A path is a row of integers, `line, sector, vertex, line, sector, vertex,
-# ..., line`, where a sector is the one that flows *out* along its leg.
+# ..., line`, where a sector is the one that flows *out* along its leg. The
+# part of a path that one step reads and rewrites is a *stretch*.
 
 # %% tags=["export", "hide-input"] module="tenet.structure.recoupling"
 """Changes of basis between fusion trees: bends, swaps and rotations."""
@@ -36,7 +37,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias, cast
+from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse
@@ -65,7 +66,10 @@ from tenet.symmetry.protocol import (
 
 # %% tags=["export"]
 # A stretch of path in, and its replacements with their coefficients out.
-Outcomes: TypeAlias = Iterator[tuple[tuple[Any, ...], Any]]
+Outcomes: TypeAlias = Iterator[tuple[tuple[Sector | int, ...], complex]]
+Rule: TypeAlias = Callable[..., Outcomes]
+Forests: TypeAlias = tuple[Forest, Forest]  # of the rows, and of the columns
+Order: TypeAlias = tuple[int, ...]  # one number for each leg of the ring
 
 
 def paths_of(rows: Forest, cols: Forest, number: Numbering) -> Indices:
@@ -73,19 +77,19 @@ def paths_of(rows: Forest, cols: Forest, number: Numbering) -> Indices:
     pairs, provider = pairs_of(rows, cols), rows.provider
     size = len(rows.legs) + len(cols.legs)
     shape = len(pairs.row), 3 * size + 1
-    paths: Any = np.full(shape, number[provider.unit], np.int32)
+    paths: Matrix = np.full(shape, number[provider.unit], np.int32)
     sides = (rows, pairs.row, True), (cols, pairs.col, False)
     for forest, trees, outgoing in sides:
         names = np.array([number[x] for x in forest.names])
         for leg, sectors in enumerate(forest.uncoupled):
             at = 3 * (leg if outgoing else size - 1 - leg)
-            flows = [
-                number[a if outgoing else provider.dual(a)] for a in sectors
-            ]
-            paths[:, at + 1] = np.take(flows, forest.choices[trees, leg])
+            flows = sectors if outgoing else map(provider.dual, sectors)
+            numbers = [number[a] for a in flows]
+            paths[:, at + 1] = np.take(numbers, forest.choices[trees, leg])
             paths[:, at + 2] = forest.vertices[trees, leg]
-            paths[:, at + 3 * outgoing] = names[forest.lines[trees, leg]]
-    return cast("Indices", paths)
+            line = at + 3 if outgoing else at
+            paths[:, line] = names[forest.lines[trees, leg]]
+    return paths
 
 
 # %% [markdown]
@@ -104,27 +108,21 @@ def paths_of(rows: Forest, cols: Forest, number: Numbering) -> Indices:
 # %% tags=["export"]
 @cached(most=2**12)
 def bend_matrix(
-    symmetry: Symmetry,
-    dual: bool,
-    outwards: bool,
-    c: Sector,
-    flow: Sector,
-    a: Sector,
+    symmetry: Symmetry, dual: bool, outwards: bool, *sectors: Sector
 ) -> Matrix:
+    """How the vertices mix when the leg between two lines is bent."""
+    c, flow, a = sectors
     b = symmetry.dual(flow)
-    symbol = symmetry.f_symbol(a, b, flow, a, c, symmetry.unit)
+    symbol = np.asarray(symmetry.f_symbol(a, b, flow, a, c, symmetry.unit))
     size = multiplicity(symmetry, a, b, c)
-    matrix = math.sqrt(symmetry.qdim(b)) * np.asarray(symbol).reshape(
-        size, size
-    )
+    matrix: Matrix = math.sqrt(symmetry.qdim(b)) * symbol.reshape(size, size)
     if dual:
         matrix = matrix * frobenius_schur(symmetry, b)
-    bent: Matrix = matrix.conj() if outwards else np.linalg.inv(matrix.conj())
-    return bent
+    return matrix.conj() if outwards else np.linalg.inv(matrix.conj())
 
 
 def bend(
-    symmetry: Symmetry, dual: bool, outwards: bool, *stretch: Any
+    symmetry: Symmetry, dual: bool, outwards: bool, *stretch: Sector | int
 ) -> Outcomes:
     """Bend a leg out of the domain, or back; `dual` is its flag there."""
     c, flow, vertex, a = stretch
@@ -150,10 +148,9 @@ def bend(
 def swap_matrix(
     symmetry: Symmetry, over: bool, x: Sector, a: Sector, b: Sector, z: Sector
 ) -> Recoupling:
-    before, after = (
-        f_matrix(symmetry, x, a, b, z),
-        f_matrix(symmetry, x, b, a, z),
-    )
+    """The matrix ``F R F†`` that exchanges `a` and `b` between two lines."""
+    before = f_matrix(symmetry, x, a, b, z)
+    after = f_matrix(symmetry, x, b, a, z)
     crossing = np.zeros(before.matrix.shape, complex)
     column = {channel: j for j, channel in enumerate(after.cols)}
     for i, (f, vertex, outer) in enumerate(before.cols):
@@ -164,7 +161,8 @@ def swap_matrix(
     return Recoupling(before.rows, after.rows, matrix)
 
 
-def exchange(recoupling: Recoupling, *stretch: Any) -> Outcomes:
+def exchange(recoupling: Recoupling, *stretch: Sector | int) -> Outcomes:
+    """Put two legs in the other order, with one row of `recoupling`."""
     x, a, first, y, b, second, z = stretch
     row = recoupling.matrix[recoupling.rows.index((y, first, second))]
     for (line, i, j), coefficient in zip(recoupling.cols, row.tolist()):
@@ -172,7 +170,7 @@ def exchange(recoupling: Recoupling, *stretch: Any) -> Outcomes:
             yield (x, b, i, line, a, j, z), coefficient
 
 
-def swap(symmetry: Symmetry, over: bool, *stretch: Any) -> Outcomes:
+def swap(symmetry: Symmetry, over: bool, *stretch: Sector | int) -> Outcomes:
     """Exchange two neighbours, the first passing over or under."""
     x, a, _, _, b, _, z = stretch
     return exchange(swap_matrix(symmetry, over, x, a, b, z), *stretch)
@@ -187,13 +185,14 @@ def swap(symmetry: Symmetry, over: bool, *stretch: Any) -> Outcomes:
 
 
 # %% tags=["export"]
-def slide(symmetry: Symmetry, *stretch: Any) -> Outcomes:
+def slide(symmetry: Symmetry, *stretch: Sector | int) -> Outcomes:
     """From ((a x → y) b → z) to (a (x b → y′) → z)."""
     x, a, _, _, b, _, z = stretch
     return exchange(f_matrix(symmetry, a, x, b, z), *stretch)
 
 
-def turn_over(symmetry: Symmetry, *stretch: Any) -> Outcomes:
+def turn_over(symmetry: Symmetry, *stretch: Sector | int) -> Outcomes:
+    """Turn the last vertex over, which only costs a phase."""
     yield stretch, frobenius_schur(symmetry, stretch[1])
 
 
@@ -207,21 +206,18 @@ def turn_over(symmetry: Symmetry, *stretch: Any) -> Outcomes:
 
 # %% tags=["export"]
 def outcomes_of(
-    rule: Callable[..., Outcomes], stretches: Indices, number: Numbering
+    rule: Rule, stretches: Indices, number: Numbering
 ) -> tuple[list[int], Indices, Matrix]:
     """How many outcomes each stretch has; then all, with coefficients."""
     names, counts, outcomes, coefficients = number.names, [], [], []
-    for numbers in stretches.tolist():
+    for row in stretches.tolist():
         # Every third number is a vertex, and the others stand for sectors.
-        stretch = [
-            x if i % 3 == 2 else names[x] for i, x in enumerate(numbers)
-        ]
+        stretch = [x if i % 3 == 2 else names[x] for i, x in enumerate(row)]
         found = list(rule(*stretch))
         counts.append(len(found))
         for new, coefficient in found:
-            outcomes.append(
-                [x if i % 3 == 2 else number[x] for i, x in enumerate(new)]
-            )
+            coded = [x if i % 3 == 2 else number[x] for i, x in enumerate(new)]
+            outcomes.append(coded)
             coefficients.append(coefficient)
     return counts, np.array(outcomes, stretches.dtype), np.array(coefficients)
 
@@ -233,11 +229,8 @@ def outcomes_of(
 
 # %% tags=["export"]
 def take_step(
-    paths: Indices,
-    window: slice,
-    rule: Callable[..., Outcomes],
-    number: Numbering,
-) -> tuple[Indices, Any]:
+    paths: Indices, window: slice, rule: Rule, number: Numbering
+) -> tuple[Indices, scipy.sparse.csc_array]:
     """The paths after `rule` acts on some columns, and the matrix to them."""
     stretches, kinds = distinct(paths[:, window])
     counts, outcomes, coefficients = outcomes_of(rule, stretches, number)
@@ -273,25 +266,20 @@ class Basis:
     """Paths, and the factors that lead to them from the first blocks."""
 
     def __init__(self, rows: Forest, cols: Forest, whole: bool) -> None:
+        """Start from the paths of the blocks, and the identity matrix."""
         self.symmetry, self.number = rows.provider, Numbering()
         self.paths = paths_of(rows, cols, self.number)
         self.factors = [scipy.sparse.eye_array(len(self.paths), format="csc")]
-        room = LINKS_PER_FACTOR + LINKS_PER_PATH * len(self.paths)
-        self.room = math.inf if whole else room
+        most_links = LINKS_PER_FACTOR + LINKS_PER_PATH * len(self.paths)
+        self.most_links = math.inf if whole else most_links
 
-    def apply(
-        self,
-        rule: Callable[..., Outcomes],
-        first: int,
-        legs: int,
-        *options: Any,
-    ) -> None:
+    def apply(self, rule: Rule, first: int, legs: int, *options: bool) -> None:
         """Apply a rule to `legs` neighbours, from ring position `first`."""
         window = slice(3 * first, 3 * (first + legs) + 1)
         rule = functools.partial(rule, self.symmetry, *options)
         self.paths, step = take_step(self.paths, window, rule, self.number)
         product = step @ self.factors[-1]
-        if product.nnz <= max(self.room, self.factors[-1].nnz):
+        if product.nnz <= max(self.most_links, self.factors[-1].nnz):
             self.factors[-1] = product
         else:
             self.factors.append(step)
@@ -307,7 +295,7 @@ class Basis:
 
 
 # %% tags=["export"]
-def swaps(ring: tuple[int, ...]) -> Iterator[tuple[int, int, int]]:
+def swaps(ring: Order) -> Iterator[tuple[int, int, int]]:
     """Neighbour swaps that reach `ring`: the position and the two legs."""
     now = sorted(ring)
     for goal, leg in enumerate(ring):
@@ -316,21 +304,23 @@ def swaps(ring: tuple[int, ...]) -> Iterator[tuple[int, int, int]]:
             now[at], now[at + 1] = leg, now[at]
 
 
+# %% [markdown]
+# Now the three stages: bend legs out, reorder the ring, and bend legs back.
+
+
+# %% tags=["export"]
 def recouple_paths(
-    source: tuple[Forest, Forest],
-    target: tuple[Forest, Forest],
-    ring: tuple[int, ...],
-    levels: tuple[int, ...] | None,
+    source: Forests,
+    target: Forests,
+    ring: Order,
+    levels: Order | None,
     whole: bool = False,
 ) -> list[SparseMap]:
     """A move, step by step, for any symmetry."""
     basis, size = Basis(*source, whole), len(ring)
     # Legs beyond the last one that moves can stay in the domain.
-    reach = max(
-        len(source[0].legs),
-        len(target[0].legs),
-        *(at + 1 for at, leg in enumerate(ring) if at != leg),
-    )
+    moved = [at + 1 for at, leg in enumerate(ring) if at != leg]
+    reach = max(len(source[0].legs), len(target[0].legs), *moved)
     for at in range(len(source[0].legs), reach):
         basis.apply(bend, at, 1, source[1].legs[size - 1 - at][1], True)
     if levels is None:
@@ -346,10 +336,8 @@ def recouple_paths(
     blocks = find_rows(basis.paths, paths_of(*target, basis.number))
     *early, last = (factor.tocoo() for factor in basis.factors)
     factors = [SparseMap(x.col, x.row, x.data) for x in early]
-    factors.append(
-        SparseMap(last.col.astype(np.intp), blocks[last.row], last.data)
-    )
-    return factors
+    sources, targets = last.col.astype(np.intp), blocks[last.row]
+    return [*factors, SparseMap(sources, targets, last.data)]
 
 
 # %% [markdown]
@@ -366,32 +354,33 @@ def in_ring_order(rows: Forest, cols: Forest) -> Indices:
 
 
 def recouple_charges(
-    source: tuple[Forest, Forest],
-    target: tuple[Forest, Forest],
-    ring: tuple[int, ...],
-    levels: tuple[int, ...] | None,
+    source: Forests, target: Forests, ring: Order, levels: Order | None
 ) -> list[SparseMap]:
     """A move for an Abelian symmetry: a permutation with signs."""
-    choices, is_odd = in_ring_order(*source), source[0].provider.is_odd
+    choices = in_ring_order(*source)
     blocks = find_rows(choices[:, ring], in_ring_order(*target))
     signs = np.ones(len(blocks))
     if levels is not None:
         legs = source[0].uncoupled + source[1].uncoupled[::-1]
-        odd = [
-            np.array([is_odd(a) for a in sectors], bool)[chosen]
-            for sectors, chosen in zip(legs, choices.T)
-        ]
+        is_odd = source[0].provider.is_odd
+        tables = [np.array([is_odd(a) for a in leg], bool) for leg in legs]
+        odd = [table[chosen] for table, chosen in zip(tables, choices.T)]
         for _, x, y in swaps(ring):
             signs[odd[x] & odd[y]] *= -1
     return [SparseMap(np.arange(len(blocks)), blocks, signs)]
 
 
+# %% [markdown]
+# Either way, a move depends on the sectors alone, and is remembered.
+
+
+# %% tags=["export"]
 @cached_arrays()
 def recouple(
-    source: tuple[Forest, Forest],
-    target: tuple[Forest, Forest],
-    ring: tuple[int, ...],
-    levels: tuple[int, ...] | None,
+    source: Forests,
+    target: Forests,
+    ring: Order,
+    levels: Order | None,
     whole: bool = False,
 ) -> list[SparseMap]:
     """How the blocks of one pair of forests mix into those of another."""
@@ -417,9 +406,7 @@ def as_matrix(factors: list[SparseMap]) -> Matrix:
     return mixing.as_scipy().toarray()
 
 
-def all_out(
-    symmetry: Symmetry, labels: list, legs: int
-) -> tuple[Forest, Forest]:
+def all_out(symmetry: Symmetry, labels: list, legs: int) -> Forests:
     leg = sector_list(symmetry, tuple(map(symmetry.coerce, labels))), False
     return forest_of(symmetry, (leg,) * legs), forest_of(symmetry, ())
 

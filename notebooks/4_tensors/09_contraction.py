@@ -44,11 +44,11 @@ import functools
 import itertools
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-import opt_einsum
+from opt_einsum import contract_path
 
 from tenet.arguments import as_axes, as_integer, as_pair
 from tenet.cache import cached
@@ -64,6 +64,8 @@ from tenet.tensor import SymmetricTensor, check_tensor, wrap
 
 # %% tags=["export"]
 Axes: TypeAlias = tuple[int, ...]
+Move: TypeAlias = tuple[Axes, tuple[Side, ...], None, Axes]  # for `route_of`
+AxisPair: TypeAlias = Sequence[int | Sequence[int]]
 
 
 def around_ring(
@@ -71,80 +73,72 @@ def around_ring(
 ) -> tuple[Axes, Axes]:
     """The chosen axes and the rest, in ring order from the first chosen."""
     ring = ring_of(structure)
-    starts = (
-        i
-        for i, x in enumerate(ring)
-        if x in chosen and ring[i - 1] not in chosen
-    )
-    start = next(starts, 0)
-    ring = ring[start:] + ring[:start]
-    return tuple(x for x in ring if x in chosen), tuple(
-        x for x in ring if x not in chosen
-    )
+    for i, axis in enumerate(ring):
+        if axis in chosen and ring[i - 1] not in chosen:
+            ring = ring[i:] + ring[:i]
+            break
+    rest = tuple(x for x in ring if x not in chosen)
+    return tuple(x for x in ring if x in chosen), rest
 
 
-def as_sides(left: Axes, right: Axes) -> tuple[Axes, tuple[Side, ...]]:
-    return left + right, (OUT,) * len(left) + (IN,) * len(right)
+def move_to(outs: Axes, ins: Axes, twisted: Axes = ()) -> Move:
+    """The move that twists some axes, and gives these two sides."""
+    return outs + ins, (OUT,) * len(outs) + (IN,) * len(ins), None, twisted
 
 
 class Pairing(NamedTuple):
-    """Arguments of `route_of` for the two tensors, and the free axes.
+    """The moves of two tensors, whether they change places, and free axes.
 
     The axes of the second tensor are numbered on from the first's.
     """
 
     swapped: bool
-    first: tuple[Any, ...]
-    second: tuple[Any, ...]
+    first: Move
+    second: Move
     free: Axes
 
 
+# %% [markdown]
+# Two cases need no thought. If every leg is joined, `a` can stay as it is. If
+# `b @ a` fits already, the two change places. Otherwise both follow their
+# rings.
+
+
+# %% tags=["export"]
 @cached()
 def pairing(a: Structure, b: Structure, mine: Axes, theirs: Axes) -> Pairing:
-    twisted = tuple(
-        x for x in mine if a.provider.symmetric and a.legs[x].leaves
-    )
+    """How to join the axes `mine` of `a` to `theirs` of `b` by composing."""
+    leaving = tuple(x for x in mine if a.legs[x].leaves)
+    twisted = leaving if a.provider.symmetric else ()
+    partner, shift = dict(zip(mine, theirs)), len(a.legs)
     if len(mine) == len(a.legs) == len(b.legs):  # a trace: `a` need not move
-        ins, outs = (
-            tuple(theirs[mine.index(x)] for x in side)
-            for side in (a.in_axes, a.out_axes)
-        )
-        first = (*as_sides(a.out_axes, a.in_axes), None, twisted)
-        return Pairing(False, first, (*as_sides(ins, outs), None), ())
-    if mine and (sorted(mine), sorted(theirs)) == (
-        [*a.out_axes],
-        [*b.in_axes],
-    ):
+        outs = tuple(partner[x] for x in a.in_axes)
+        ins = tuple(partner[x] for x in a.out_axes)
+        first = move_to(a.out_axes, a.in_axes, twisted)
+        return Pairing(False, first, move_to(outs, ins), ())
+    if mine and set(mine) == set(a.out_axes) and set(theirs) == set(b.in_axes):
         _, first, second, free = pairing(b, a, theirs, mine)
-        shift, size = len(a.legs), len(a.legs) + len(b.legs)
-        return Pairing(
-            True, first, second, tuple((x + shift) % size for x in free)
-        )
-    (joined_a, free_a), (joined_b, free_b) = (
-        around_ring(a, mine),
-        around_ring(b, theirs),
-    )
+        free = tuple((x + shift) % (shift + len(b.legs)) for x in free)
+        return Pairing(True, first, second, free)
+    joined_a, free_a = around_ring(a, mine)
+    joined_b, free_b = around_ring(b, theirs)
     # The two must agree on an order, and the larger has more to lose.
     if free_a and (not free_b or a.packing.size > b.packing.size):
-        joined_b = tuple(theirs[mine.index(x)] for x in reversed(joined_a))
+        joined_b = tuple(partner[x] for x in reversed(joined_a))
     joined_a = tuple(mine[theirs.index(x)] for x in joined_b)
     if not mine:  # side by side, the tensors face each other
         free_a = a.in_axes[::-1] + a.out_axes
-    return Pairing(
-        False,
-        (*as_sides(free_a, joined_a), None, twisted),
-        (*as_sides(joined_b, free_b[::-1]), None),
-        free_a + tuple(len(a.legs) + x for x in reversed(free_b)),
-    )
+    first = move_to(free_a, joined_a, twisted)
+    free = free_a + tuple(shift + x for x in reversed(free_b))
+    return Pairing(False, first, move_to(joined_b, free_b[::-1]), free)
 
 
 def join(
     a: SymmetricTensor, b: SymmetricTensor, mine: Axes, theirs: Axes
 ) -> tuple[SymmetricTensor, Axes]:
     """The contraction on whatever partition is cheapest, and its axes."""
-    swapped, first, second, free = pairing(
-        a.structure, b.structure, mine, theirs
-    )
+    moves = pairing(a.structure, b.structure, mine, theirs)
+    swapped, first, second, free = moves
     if swapped:
         a, b = b, a
     a = follow(a, route_of(a.structure, *first))
@@ -170,8 +164,8 @@ def arranged(
     return follow(t, route_of(t.structure, axes, tuple(sides.values()), None))
 
 
-def check_joinable(x: Leg, y: Leg, *where: Any) -> None:
-    """`where` has the axis and the tensor's name, for each of the legs."""
+def check_joinable(x: Leg, y: Leg, *where: tuple[int, str]) -> None:
+    """Raise unless the legs match; `where` has the axis and tensor of each."""
     if x.space != y.space or x.leaves == y.leaves:
         reason = "their spaces differ"
         if x.space == y.space:
@@ -182,7 +176,14 @@ def check_joinable(x: Leg, y: Leg, *where: Any) -> None:
         )
 
 
-def tensordot(a: SymmetricTensor, b: SymmetricTensor, axes: Any = 2) -> Any:
+# %% [markdown]
+# `tensordot` is then a check, a join and that last move.
+
+
+# %% tags=["export"]
+def tensordot(
+    a: SymmetricTensor, b: SymmetricTensor, axes: AxisPair | int = 2
+) -> Any:
     """Contract two tensors, as ``numpy.tensordot`` does.
 
     Parameters
@@ -227,17 +228,18 @@ def tensordot(a: SymmetricTensor, b: SymmetricTensor, axes: Any = 2) -> Any:
     return arranged(t, free, {x: legs[x].side for x in sorted(free)})
 
 
+# %% [markdown]
+# The tensor product joins nothing, and lists the `OUT` legs first.
+
+
+# %% tags=["export"]
 def tensor_product(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
     """The map ``a ⊗ b``: both codomains, and then both domains."""
     check_tensor(a, b)
     t, free = join(a, b, (), ())
     legs = a.legs + b.legs
-    sides = {
-        x: side
-        for side in (OUT, IN)
-        for x in sorted(free)
-        if legs[x].side is side
-    }
+    order = sorted(free, key=lambda x: (legs[x].side is IN, x))
+    sides = {x: legs[x].side for x in order}
     return arranged(t, free, sides) if sides else t
 
 
@@ -265,11 +267,12 @@ with np.testing.assert_raises_regex(ValueError, "axis 0 of a.*axis 1 of b"):
 # trace. A density matrix wants the plain trace on any legs, so `trace` undoes
 # the sign with a twist where there is one, while `einsum` below keeps it.
 
-
 # %% tags=["export"]
-def close_loops(
-    t: SymmetricTensor, names: list[Hashable]
-) -> tuple[SymmetricTensor, list[Hashable]]:
+# A tensor, and a name for each of its axes.
+Operand: TypeAlias = tuple[SymmetricTensor, list[Hashable]]
+
+
+def close_loops(t: SymmetricTensor, names: list[Hashable]) -> Operand:
     """Join the axes that have the same name."""
     while len(set(names)) < len(names):
         ring = [names[axis] for axis in ring_of(t.structure)]
@@ -284,7 +287,13 @@ def close_loops(
     return t, names
 
 
-def trace(t: SymmetricTensor, axes: Any = None) -> Any:
+# %% [markdown]
+# `trace` gives each pair of axes one name, and twists where the loop would add
+# a sign.
+
+
+# %% tags=["export"]
+def trace(t: SymmetricTensor, axes: AxisPair | None = None) -> Any:
     """The trace of a square map, or a partial trace.
 
     Parameters
@@ -309,9 +318,8 @@ def trace(t: SymmetricTensor, axes: Any = None) -> Any:
         check_square(t.structure, "trace")
         t = repartition(t, t.structure.out_axes, t.structure.in_axes)
         return inner(identity(t.codomain, t.dtype), t) if t.ndim else t.data[0]
-    first, second = (
-        as_axes(x, t.ndim) for x in as_pair(axes, "(first, second)")
-    )
+    first, second = as_pair(axes, "(first, second)")
+    first, second = as_axes(first, t.ndim), as_axes(second, t.ndim)
     if len(as_axes(first + second, t.ndim)) != 2 * len(first):
         raise ValueError(
             f"cannot pair the axes {first} with the axes {second}"
@@ -325,9 +333,8 @@ def trace(t: SymmetricTensor, axes: Any = None) -> Any:
         if t.provider.symmetric and legs[upper].leaves:
             twisted.append(i)
     t, names = close_loops(twist(t, twisted), names)
-    return arranged(
-        t, names, {x: leg.side for x, leg in enumerate(legs) if x in names}
-    )
+    sides = {x: leg.side for x, leg in enumerate(legs) if x in names}
+    return arranged(t, names, sides)
 
 
 # %%
@@ -347,11 +354,12 @@ assert allclose(trace(identity([mode, mode]), (0, 2)), 4 * identity(mode))
 # %% tags=["export"] module="tenet.ops.network"
 """Contraction of a network, in Einstein's notation."""
 
-Operand: TypeAlias = tuple[SymmetricTensor, list[Hashable]]
+Strategy: TypeAlias = str | bool | Sequence[Sequence[int]]
 
 
 @cached()
 def parse(equation: str) -> tuple[list[str], str]:
+    """The letters of each operand, and those of the result."""
     inputs, arrow, output = "".join(equation.split()).partition("->")
     terms, counts = inputs.split(","), Counter(inputs.replace(",", ""))
     if not all(letter.isalpha() for letter in (*counts, *output)):
@@ -359,83 +367,80 @@ def parse(equation: str) -> tuple[list[str], str]:
             f"an equation names each axis by one letter, unlike {equation!r}"
         )
     free = sorted(letter for letter, count in counts.items() if count == 1)
-    if max(counts.values(), default=0) > 2 or (
-        arrow and sorted(output) != free
-    ):
+    output = output if arrow else "".join(free)
+    if max(counts.values(), default=0) > 2 or sorted(output) != free:
         raise ValueError(
             f"in {equation!r}, each letter must join two axes, or else name "
             "one axis and one of the result; any other sum breaks the symmetry"
         )
-    return terms, output if arrow else "".join(free)
+    return terms, output
 
 
 @cached()
-def best_order(terms: tuple[str, ...], shapes: Any, optimize: Any) -> Any:
-    counts = Counter("".join(terms))
-    equation = (
-        ",".join(terms) + "->" + "".join(x for x in counts if counts[x] == 1)
-    )
+def best_order(
+    terms: str, shapes: tuple[Axes, ...], optimize: Strategy
+) -> list[Axes]:
+    """The operands to join at each step, as ``opt_einsum`` chooses them."""
     try:
-        return opt_einsum.contract_path(
-            equation, *shapes, shapes=True, optimize=optimize
-        )[0]
+        path = contract_path(terms, *shapes, shapes=True, optimize=optimize)
     except (KeyError, IndexError) as error:
-        raise ValueError(
-            f"cannot use optimize={optimize!r}: {error}"
-        ) from None
+        message = f"cannot use optimize={optimize!r}: {error}"
+        raise ValueError(message) from None
+    return list(path[0])
 
 
 def size_of(leg: Leg) -> int:
     """The number of multiplets, rounded to a power of the root of two."""
-    return round(
-        math.sqrt(2 ** round(2 * math.log2(leg.space.reduced_dim + 1)))
-    )
+    exponent = round(2 * math.log2(leg.space.reduced_dim + 1))
+    return round(math.sqrt(2**exponent))
 
 
+# %% [markdown]
+# Each step takes some operands out of the list, and puts their contraction at
+# its end.
+
+
+# %% tags=["export"]
 def join_named(first: Operand, second: Operand) -> Operand:
+    """Contract two operands over all the names that they share."""
     (a, mine), (b, theirs) = first, second
     shared = [name for name in mine if name in theirs]
-    t, free = join(
-        a, b, tuple(map(mine.index, shared)), tuple(map(theirs.index, shared))
-    )
+    axes = tuple(map(mine.index, shared)), tuple(map(theirs.index, shared))
+    t, free = join(a, b, *axes)
     names = mine + theirs
     return t, [names[axis] for axis in free]
 
 
-def planar_steps(operands: list[Operand]) -> Iterator[tuple[int, ...]]:
-    """All pairs: joined ones first, and those with small results first."""
-
-    def cost(pair: tuple[int, ...]) -> tuple[bool, int]:
-        legs = [
-            x for i in pair for x in zip(operands[i][1], operands[i][0].legs)
-        ]
-        counts = Counter(name for name, _ in legs)
-        size = math.prod(
-            size_of(leg) for name, leg in legs if counts[name] == 1
-        )
-        return len(counts) == len(legs), size
-
-    pairs = sorted(itertools.combinations(range(len(operands)), 2), key=cost)
-    return (pair for pair in pairs if cost(pair)[0] == cost(pairs[0])[0])
-
-
-def contract_step(
-    operands: list[Operand], step: Sequence[int]
-) -> list[Operand]:
+def contract_step(operands: list[Operand], step: Axes) -> list[Operand]:
+    """Replace the operands at these positions by their contraction."""
     joined = functools.reduce(join_named, [operands[i] for i in sorted(step)])
     return [x for i, x in enumerate(operands) if i not in step] + [joined]
 
 
 def contract_planar(operands: list[Operand]) -> list[Operand]:
-    *steps, last = planar_steps(operands)
+    """Take the step with the smallest result in which no anyons cross."""
+    sizes, connected = {}, []
+    for i, j in itertools.combinations(range(len(operands)), 2):
+        (a, mine), (b, theirs) = operands[i], operands[j]
+        if shared := set(mine) & set(theirs):
+            connected.append((i, j))
+        legs = zip(mine + theirs, a.legs + b.legs)
+        sizes[i, j] = math.prod(size_of(y) for x, y in legs if x not in shared)
+    *steps, last = sorted(connected or sizes, key=lambda step: sizes[step])
     for step in steps:
         with contextlib.suppress(CapabilityError):
             return contract_step(operands, step)
     return contract_step(operands, last)
 
 
+# %% [markdown]
+# `einsum` checks every bond first, closes the loops on single tensors, and
+# then takes the steps.
+
+
+# %% tags=["export"]
 def einsum(
-    equation: str, *tensors: SymmetricTensor, optimize: Any = "auto"
+    equation: str, *tensors: SymmetricTensor, optimize: Strategy = "auto"
 ) -> Any:
     """Contract a network, as ``numpy.einsum`` does.
 
@@ -476,7 +481,7 @@ def einsum(
         raise ValueError(
             f"{equation!r} does not fit tensors with {ranks} legs"
         )
-    seen: dict[str, tuple[Leg, tuple[int, Any]]] = {}
+    seen: dict[str, tuple[Leg, tuple[int, str]]] = {}
     for number, (t, term) in enumerate(zip(tensors, terms)):
         for axis, (letter, leg) in enumerate(zip(term, t.legs)):
             where = axis, f"operand {number} ({letter!r})"
@@ -486,21 +491,16 @@ def einsum(
 
     operands = [close_loops(t, list(term)) for t, term in zip(tensors, terms)]
     if len(operands) > 2 and tensors[0].provider.symmetric:
-        names = tuple("".join(map(str, x)) for _, x in operands)
+        names = ",".join("".join(map(str, x)) for _, x in operands)
         shapes = tuple(tuple(map(size_of, t.legs)) for t, _ in operands)
-        strategy = (
-            tuple(tuple(x) for x in optimize if x != "einsum_path")
-            if isinstance(optimize, list)
-            else optimize
-        )
-        for step in best_order(names, shapes, strategy):
+        if isinstance(optimize, list):
+            optimize = tuple(tuple(x) for x in optimize if x != "einsum_path")
+        for step in best_order(names, shapes, optimize):
             operands = contract_step(operands, step)
     while len(operands) > 2:
         operands = contract_planar(operands)
     t, have = functools.reduce(join_named, operands)
-    return arranged(
-        t, have, {letter: seen[letter][0].side for letter in output}
-    )
+    return arranged(t, have, {x: seen[x][0].side for x in output})
 
 
 # %% [markdown]

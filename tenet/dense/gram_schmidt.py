@@ -1,8 +1,6 @@
 # Exported from notebooks/1_matrices/01_gram_schmidt.py
 """QR decomposition by modified Gram-Schmidt."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -19,19 +17,21 @@ def project_out(q: Array, v: Array) -> Array:
     return amounts
 
 
-def split(q: Array, v: Array, twice: bool) -> tuple[Array, Any, Array | None]:
+def split(
+    q: Array, v: Array, twice: bool
+) -> tuple[Array, float, Array | None]:
     """Write ``v = q @ amounts + size * unit``; unit is None if size is 0."""
     amounts, exponent = np.zeros(q.shape[1], q.dtype), np.array(0)
     # The fraction of v that must survive each pass, for it to be the last.
     first = np.inf if twice else np.finfo(v.dtype).eps ** (2 / 3)
-    for enough in first, 0.9, 0.9, 0.9:
+    for fraction in first, 0.9, 0.9, 0.9:
         if not v.any():
             break
         v, shift = balanced(v)  # what is left may be tiny
         exponent += shift
         before = length(v)
         amounts += rescaled(project_out(q, v), exponent)
-        if (after := length(v)) > enough * before:
+        if (after := length(v)) > fraction * before:
             return amounts, np.ldexp(after, exponent), v / after
     return amounts, 0, None
 

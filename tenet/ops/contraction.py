@@ -18,6 +18,8 @@ from tenet.structure.routes import ring_of, route_of
 from tenet.tensor import SymmetricTensor, check_tensor, wrap
 
 Axes: TypeAlias = tuple[int, ...]
+Move: TypeAlias = tuple[Axes, tuple[Side, ...], None, Axes]  # for `route_of`
+AxisPair: TypeAlias = Sequence[int | Sequence[int]]
 
 
 def around_ring(
@@ -25,80 +27,65 @@ def around_ring(
 ) -> tuple[Axes, Axes]:
     """The chosen axes and the rest, in ring order from the first chosen."""
     ring = ring_of(structure)
-    starts = (
-        i
-        for i, x in enumerate(ring)
-        if x in chosen and ring[i - 1] not in chosen
-    )
-    start = next(starts, 0)
-    ring = ring[start:] + ring[:start]
-    return tuple(x for x in ring if x in chosen), tuple(
-        x for x in ring if x not in chosen
-    )
+    for i, axis in enumerate(ring):
+        if axis in chosen and ring[i - 1] not in chosen:
+            ring = ring[i:] + ring[:i]
+            break
+    rest = tuple(x for x in ring if x not in chosen)
+    return tuple(x for x in ring if x in chosen), rest
 
 
-def as_sides(left: Axes, right: Axes) -> tuple[Axes, tuple[Side, ...]]:
-    return left + right, (OUT,) * len(left) + (IN,) * len(right)
+def move_to(outs: Axes, ins: Axes, twisted: Axes = ()) -> Move:
+    """The move that twists some axes, and gives these two sides."""
+    return outs + ins, (OUT,) * len(outs) + (IN,) * len(ins), None, twisted
 
 
 class Pairing(NamedTuple):
-    """Arguments of `route_of` for the two tensors, and the free axes.
+    """The moves of two tensors, whether they change places, and free axes.
 
     The axes of the second tensor are numbered on from the first's.
     """
 
     swapped: bool
-    first: tuple[Any, ...]
-    second: tuple[Any, ...]
+    first: Move
+    second: Move
     free: Axes
 
 
 @cached()
 def pairing(a: Structure, b: Structure, mine: Axes, theirs: Axes) -> Pairing:
-    twisted = tuple(
-        x for x in mine if a.provider.symmetric and a.legs[x].leaves
-    )
+    """How to join the axes `mine` of `a` to `theirs` of `b` by composing."""
+    leaving = tuple(x for x in mine if a.legs[x].leaves)
+    twisted = leaving if a.provider.symmetric else ()
+    partner, shift = dict(zip(mine, theirs)), len(a.legs)
     if len(mine) == len(a.legs) == len(b.legs):  # a trace: `a` need not move
-        ins, outs = (
-            tuple(theirs[mine.index(x)] for x in side)
-            for side in (a.in_axes, a.out_axes)
-        )
-        first = (*as_sides(a.out_axes, a.in_axes), None, twisted)
-        return Pairing(False, first, (*as_sides(ins, outs), None), ())
-    if mine and (sorted(mine), sorted(theirs)) == (
-        [*a.out_axes],
-        [*b.in_axes],
-    ):
+        outs = tuple(partner[x] for x in a.in_axes)
+        ins = tuple(partner[x] for x in a.out_axes)
+        first = move_to(a.out_axes, a.in_axes, twisted)
+        return Pairing(False, first, move_to(outs, ins), ())
+    if mine and set(mine) == set(a.out_axes) and set(theirs) == set(b.in_axes):
         _, first, second, free = pairing(b, a, theirs, mine)
-        shift, size = len(a.legs), len(a.legs) + len(b.legs)
-        return Pairing(
-            True, first, second, tuple((x + shift) % size for x in free)
-        )
-    (joined_a, free_a), (joined_b, free_b) = (
-        around_ring(a, mine),
-        around_ring(b, theirs),
-    )
+        free = tuple((x + shift) % (shift + len(b.legs)) for x in free)
+        return Pairing(True, first, second, free)
+    joined_a, free_a = around_ring(a, mine)
+    joined_b, free_b = around_ring(b, theirs)
     # The two must agree on an order, and the larger has more to lose.
     if free_a and (not free_b or a.packing.size > b.packing.size):
-        joined_b = tuple(theirs[mine.index(x)] for x in reversed(joined_a))
+        joined_b = tuple(partner[x] for x in reversed(joined_a))
     joined_a = tuple(mine[theirs.index(x)] for x in joined_b)
     if not mine:  # side by side, the tensors face each other
         free_a = a.in_axes[::-1] + a.out_axes
-    return Pairing(
-        False,
-        (*as_sides(free_a, joined_a), None, twisted),
-        (*as_sides(joined_b, free_b[::-1]), None),
-        free_a + tuple(len(a.legs) + x for x in reversed(free_b)),
-    )
+    first = move_to(free_a, joined_a, twisted)
+    free = free_a + tuple(shift + x for x in reversed(free_b))
+    return Pairing(False, first, move_to(joined_b, free_b[::-1]), free)
 
 
 def join(
     a: SymmetricTensor, b: SymmetricTensor, mine: Axes, theirs: Axes
 ) -> tuple[SymmetricTensor, Axes]:
     """The contraction on whatever partition is cheapest, and its axes."""
-    swapped, first, second, free = pairing(
-        a.structure, b.structure, mine, theirs
-    )
+    moves = pairing(a.structure, b.structure, mine, theirs)
+    swapped, first, second, free = moves
     if swapped:
         a, b = b, a
     a = follow(a, route_of(a.structure, *first))
@@ -118,8 +105,8 @@ def arranged(
     return follow(t, route_of(t.structure, axes, tuple(sides.values()), None))
 
 
-def check_joinable(x: Leg, y: Leg, *where: Any) -> None:
-    """`where` has the axis and the tensor's name, for each of the legs."""
+def check_joinable(x: Leg, y: Leg, *where: tuple[int, str]) -> None:
+    """Raise unless the legs match; `where` has the axis and tensor of each."""
     if x.space != y.space or x.leaves == y.leaves:
         reason = "their spaces differ"
         if x.space == y.space:
@@ -130,7 +117,9 @@ def check_joinable(x: Leg, y: Leg, *where: Any) -> None:
         )
 
 
-def tensordot(a: SymmetricTensor, b: SymmetricTensor, axes: Any = 2) -> Any:
+def tensordot(
+    a: SymmetricTensor, b: SymmetricTensor, axes: AxisPair | int = 2
+) -> Any:
     """Contract two tensors, as ``numpy.tensordot`` does.
 
     Parameters
@@ -180,18 +169,16 @@ def tensor_product(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
     check_tensor(a, b)
     t, free = join(a, b, (), ())
     legs = a.legs + b.legs
-    sides = {
-        x: side
-        for side in (OUT, IN)
-        for x in sorted(free)
-        if legs[x].side is side
-    }
+    order = sorted(free, key=lambda x: (legs[x].side is IN, x))
+    sides = {x: legs[x].side for x in order}
     return arranged(t, free, sides) if sides else t
 
 
-def close_loops(
-    t: SymmetricTensor, names: list[Hashable]
-) -> tuple[SymmetricTensor, list[Hashable]]:
+# A tensor, and a name for each of its axes.
+Operand: TypeAlias = tuple[SymmetricTensor, list[Hashable]]
+
+
+def close_loops(t: SymmetricTensor, names: list[Hashable]) -> Operand:
     """Join the axes that have the same name."""
     while len(set(names)) < len(names):
         ring = [names[axis] for axis in ring_of(t.structure)]
@@ -206,7 +193,7 @@ def close_loops(
     return t, names
 
 
-def trace(t: SymmetricTensor, axes: Any = None) -> Any:
+def trace(t: SymmetricTensor, axes: AxisPair | None = None) -> Any:
     """The trace of a square map, or a partial trace.
 
     Parameters
@@ -231,9 +218,8 @@ def trace(t: SymmetricTensor, axes: Any = None) -> Any:
         check_square(t.structure, "trace")
         t = repartition(t, t.structure.out_axes, t.structure.in_axes)
         return inner(identity(t.codomain, t.dtype), t) if t.ndim else t.data[0]
-    first, second = (
-        as_axes(x, t.ndim) for x in as_pair(axes, "(first, second)")
-    )
+    first, second = as_pair(axes, "(first, second)")
+    first, second = as_axes(first, t.ndim), as_axes(second, t.ndim)
     if len(as_axes(first + second, t.ndim)) != 2 * len(first):
         raise ValueError(
             f"cannot pair the axes {first} with the axes {second}"
@@ -247,6 +233,5 @@ def trace(t: SymmetricTensor, axes: Any = None) -> Any:
         if t.provider.symmetric and legs[upper].leaves:
             twisted.append(i)
     t, names = close_loops(twist(t, twisted), names)
-    return arranged(
-        t, names, {x: leg.side for x, leg in enumerate(legs) if x in names}
-    )
+    sides = {x: leg.side for x, leg in enumerate(legs) if x in names}
+    return arranged(t, names, sides)

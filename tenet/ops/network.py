@@ -8,14 +8,16 @@ import functools
 import itertools
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-import opt_einsum
+from opt_einsum import contract_path
 
 from tenet.cache import cached
 from tenet.errors import CapabilityError
 from tenet.ops.contraction import (
+    Axes,
+    Operand,
     arranged,
     check_joinable,
     close_loops,
@@ -24,11 +26,12 @@ from tenet.ops.contraction import (
 from tenet.structure.legs import Leg
 from tenet.tensor import SymmetricTensor, check_tensor
 
-Operand: TypeAlias = tuple[SymmetricTensor, list[Hashable]]
+Strategy: TypeAlias = str | bool | Sequence[Sequence[int]]
 
 
 @cached()
 def parse(equation: str) -> tuple[list[str], str]:
+    """The letters of each operand, and those of the result."""
     inputs, arrow, output = "".join(equation.split()).partition("->")
     terms, counts = inputs.split(","), Counter(inputs.replace(",", ""))
     if not all(letter.isalpha() for letter in (*counts, *output)):
@@ -36,75 +39,60 @@ def parse(equation: str) -> tuple[list[str], str]:
             f"an equation names each axis by one letter, unlike {equation!r}"
         )
     free = sorted(letter for letter, count in counts.items() if count == 1)
-    if max(counts.values(), default=0) > 2 or (
-        arrow and sorted(output) != free
-    ):
+    output = output if arrow else "".join(free)
+    if max(counts.values(), default=0) > 2 or sorted(output) != free:
         raise ValueError(
             f"in {equation!r}, each letter must join two axes, or else name "
             "one axis and one of the result; any other sum breaks the symmetry"
         )
-    return terms, output if arrow else "".join(free)
+    return terms, output
 
 
 @cached()
-def best_order(terms: tuple[str, ...], shapes: Any, optimize: Any) -> Any:
-    counts = Counter("".join(terms))
-    equation = (
-        ",".join(terms) + "->" + "".join(x for x in counts if counts[x] == 1)
-    )
+def best_order(
+    terms: str, shapes: tuple[Axes, ...], optimize: Strategy
+) -> list[Axes]:
+    """The operands to join at each step, as ``opt_einsum`` chooses them."""
     try:
-        return opt_einsum.contract_path(
-            equation, *shapes, shapes=True, optimize=optimize
-        )[0]
+        path = contract_path(terms, *shapes, shapes=True, optimize=optimize)
     except (KeyError, IndexError) as error:
-        raise ValueError(
-            f"cannot use optimize={optimize!r}: {error}"
-        ) from None
+        message = f"cannot use optimize={optimize!r}: {error}"
+        raise ValueError(message) from None
+    return list(path[0])
 
 
 def size_of(leg: Leg) -> int:
     """The number of multiplets, rounded to a power of the root of two."""
-    return round(
-        math.sqrt(2 ** round(2 * math.log2(leg.space.reduced_dim + 1)))
-    )
+    exponent = round(2 * math.log2(leg.space.reduced_dim + 1))
+    return round(math.sqrt(2**exponent))
 
 
 def join_named(first: Operand, second: Operand) -> Operand:
+    """Contract two operands over all the names that they share."""
     (a, mine), (b, theirs) = first, second
     shared = [name for name in mine if name in theirs]
-    t, free = join(
-        a, b, tuple(map(mine.index, shared)), tuple(map(theirs.index, shared))
-    )
+    axes = tuple(map(mine.index, shared)), tuple(map(theirs.index, shared))
+    t, free = join(a, b, *axes)
     names = mine + theirs
     return t, [names[axis] for axis in free]
 
 
-def planar_steps(operands: list[Operand]) -> Iterator[tuple[int, ...]]:
-    """All pairs: joined ones first, and those with small results first."""
-
-    def cost(pair: tuple[int, ...]) -> tuple[bool, int]:
-        legs = [
-            x for i in pair for x in zip(operands[i][1], operands[i][0].legs)
-        ]
-        counts = Counter(name for name, _ in legs)
-        size = math.prod(
-            size_of(leg) for name, leg in legs if counts[name] == 1
-        )
-        return len(counts) == len(legs), size
-
-    pairs = sorted(itertools.combinations(range(len(operands)), 2), key=cost)
-    return (pair for pair in pairs if cost(pair)[0] == cost(pairs[0])[0])
-
-
-def contract_step(
-    operands: list[Operand], step: Sequence[int]
-) -> list[Operand]:
+def contract_step(operands: list[Operand], step: Axes) -> list[Operand]:
+    """Replace the operands at these positions by their contraction."""
     joined = functools.reduce(join_named, [operands[i] for i in sorted(step)])
     return [x for i, x in enumerate(operands) if i not in step] + [joined]
 
 
 def contract_planar(operands: list[Operand]) -> list[Operand]:
-    *steps, last = planar_steps(operands)
+    """Take the step with the smallest result in which no anyons cross."""
+    sizes, connected = {}, []
+    for i, j in itertools.combinations(range(len(operands)), 2):
+        (a, mine), (b, theirs) = operands[i], operands[j]
+        if shared := set(mine) & set(theirs):
+            connected.append((i, j))
+        legs = zip(mine + theirs, a.legs + b.legs)
+        sizes[i, j] = math.prod(size_of(y) for x, y in legs if x not in shared)
+    *steps, last = sorted(connected or sizes, key=lambda step: sizes[step])
     for step in steps:
         with contextlib.suppress(CapabilityError):
             return contract_step(operands, step)
@@ -112,7 +100,7 @@ def contract_planar(operands: list[Operand]) -> list[Operand]:
 
 
 def einsum(
-    equation: str, *tensors: SymmetricTensor, optimize: Any = "auto"
+    equation: str, *tensors: SymmetricTensor, optimize: Strategy = "auto"
 ) -> Any:
     """Contract a network, as ``numpy.einsum`` does.
 
@@ -153,7 +141,7 @@ def einsum(
         raise ValueError(
             f"{equation!r} does not fit tensors with {ranks} legs"
         )
-    seen: dict[str, tuple[Leg, tuple[int, Any]]] = {}
+    seen: dict[str, tuple[Leg, tuple[int, str]]] = {}
     for number, (t, term) in enumerate(zip(tensors, terms)):
         for axis, (letter, leg) in enumerate(zip(term, t.legs)):
             where = axis, f"operand {number} ({letter!r})"
@@ -163,18 +151,13 @@ def einsum(
 
     operands = [close_loops(t, list(term)) for t, term in zip(tensors, terms)]
     if len(operands) > 2 and tensors[0].provider.symmetric:
-        names = tuple("".join(map(str, x)) for _, x in operands)
+        names = ",".join("".join(map(str, x)) for _, x in operands)
         shapes = tuple(tuple(map(size_of, t.legs)) for t, _ in operands)
-        strategy = (
-            tuple(tuple(x) for x in optimize if x != "einsum_path")
-            if isinstance(optimize, list)
-            else optimize
-        )
-        for step in best_order(names, shapes, strategy):
+        if isinstance(optimize, list):
+            optimize = tuple(tuple(x) for x in optimize if x != "einsum_path")
+        for step in best_order(names, shapes, optimize):
             operands = contract_step(operands, step)
     while len(operands) > 2:
         operands = contract_planar(operands)
     t, have = functools.reduce(join_named, operands)
-    return arranged(
-        t, have, {letter: seen[letter][0].side for letter in output}
-    )
+    return arranged(t, have, {x: seen[x][0].side for x in output})

@@ -22,6 +22,7 @@ class Side(enum.Enum):
     __hash__ = object.__hash__  # Enum's own is written in Python
 
     def __repr__(self) -> str:
+        """``OUT`` or ``IN``."""
         return self.name
 
 
@@ -29,6 +30,8 @@ OUT, IN = Side.OUT, Side.IN
 
 
 class LegFields(NamedTuple):
+    """The fields of a `Leg`, which adds the checks and the methods."""
+
     space: GradedSpace
     side: Side
     dual: bool
@@ -55,6 +58,7 @@ class Leg(LegFields):
     def __new__(
         cls, space: GradedSpace, side: Side, dual: bool = False
     ) -> Leg:
+        """Check the three fields."""
         if not isinstance(space, GradedSpace):
             raise TypeError(f"a leg needs a GradedSpace, not {space!r}")
         if side is not OUT and side is not IN:
@@ -81,8 +85,10 @@ class Leg(LegFields):
         return Leg(self.space, IN if self.side is OUT else OUT, self.dual)
 
     def __repr__(self) -> str:
+        """The space, the side, and the flag if the leg is dual."""
         dual = ", dual=True" if self.dual else ""
         return f"Leg({self.space!r}, {self.side!r}{dual})"
 
     def _repr_html_(self) -> str:
+        """The table that a notebook shows."""
         return tenet.display.leg_html(self)

@@ -23,23 +23,26 @@ class SectorList:
     def __init__(
         self, provider: Symmetry, sectors: tuple[Sector, ...]
     ) -> None:
+        """Keep the sectors, and note the `position` of each."""
         self.provider, self.sectors = provider, sectors
         self.position = {sector: i for i, sector in enumerate(sectors)}
-        self._hash = hash((provider, sectors))
+        self._key = provider, sectors
+        self._hash = hash(self._key)
 
     @lazy
     def qdims(self) -> Matrix:
+        """The dimension of each sector."""
         return np.array([self.provider.qdim(c) for c in self.sectors])
 
     def __hash__(self) -> int:
+        """The hash of the symmetry and the sectors."""
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (
-            isinstance(other, SectorList)
-            and (self.provider, self.sectors)
-            == (other.provider, other.sectors)
-        )
+        """Whether the symmetry and the sectors are the same."""
+        if self is other:
+            return True
+        return isinstance(other, SectorList) and self._key == other._key
 
 
 sector_list = cached()(SectorList)
@@ -47,6 +50,7 @@ sector_list = cached()(SectorList)
 
 @cached()
 def sublist(labels: SectorList, keep: tuple[bool, ...]) -> SectorList:
+    """The sectors for which `keep` is true."""
     sectors = tuple(itertools.compress(labels.sectors, keep))
     return sector_list(labels.provider, sectors)
 
@@ -72,6 +76,7 @@ class GradedSpace:
     def __init__(
         self, labels: SectorList, degeneracies: tuple[int, ...]
     ) -> None:
+        """Pair sectors with positive degeneracies; users call `new`."""
         if type(labels) is not SectorList:
             raise TypeError(
                 "make a space with GradedSpace.new(symmetry, {...})"
@@ -86,10 +91,8 @@ class GradedSpace:
             raise TypeError(
                 f"expected a symmetry such as U1, not {provider!r}"
             )
+        items = sectors.items() if isinstance(sectors, Mapping) else sectors
         try:
-            items = (
-                sectors.items() if isinstance(sectors, Mapping) else sectors
-            )
             pairs = [(label, count) for label, count in items]
         except (TypeError, ValueError):
             message = f"expected {{sector: degeneracy}}, not {sectors!r}"
@@ -100,9 +103,8 @@ class GradedSpace:
                 raise ValueError(f"the sector {sector} is given twice")
             table[sector] = as_integer(count, "a degeneracy", minimum=0)
         present = tuple(sorted(filter(table.get, table)))
-        return cls(
-            sector_list(provider, present), tuple(table[c] for c in present)
-        )
+        degeneracies = tuple(table[c] for c in present)
+        return cls(sector_list(provider, present), degeneracies)
 
     @property
     def provider(self) -> Symmetry:
@@ -125,35 +127,38 @@ class GradedSpace:
         """The number of multiplets."""
         return sum(self.degeneracies)
 
-    def degeneracy(self, sector: Any) -> int:
+    def degeneracy(self, sector: object) -> int:
         """The number of copies of a sector; 0 if it is absent."""
         index = self.labels.position.get(self.provider.coerce(sector))
         return 0 if index is None else self.degeneracies[index]
 
     def __hash__(self) -> int:
+        """The hash of the sectors and their degeneracies."""
         return self._hash
 
     def __eq__(self, other: object) -> bool:
+        """Whether the sectors and their degeneracies are the same."""
         return (
             isinstance(other, GradedSpace)
             and self.degeneracies == other.degeneracies
             and self.labels == other.labels
         )
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle as a call of `new`."""
         return GradedSpace.new, (self.provider, self.sectors)
 
     def __repr__(self) -> str:
-        name, pairs = self.provider.describe, self.sectors
-        long = len(pairs) > 12
-        table = ", ..., ".join(
-            ", ".join(f"{name(c)}: {m}" for c, m in part)
-            for part in ((pairs[:3], pairs[-3:]) if long else (pairs,))
-        )
-        sizes = f", {len(pairs)} sectors, reduced_dim={self.reduced_dim}"
-        return f"GradedSpace({self.provider!r}, {{{table}}}{sizes * long})"
+        """The table of degeneracies; of a long one, only the two ends."""
+        items = [f"{self.provider.describe(c)}: {m}" for c, m in self.sectors]
+        sizes = ""
+        if len(items) > 12:
+            sizes = f", {len(items)} sectors, reduced_dim={self.reduced_dim}"
+            items[3:-3] = ["..."]
+        return f"GradedSpace({self.provider!r}, {{{', '.join(items)}}}{sizes})"
 
     def _repr_html_(self) -> str:
+        """The table that a notebook shows."""
         return tenet.display.space_html(self)
 
 

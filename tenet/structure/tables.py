@@ -17,9 +17,11 @@ class Numbering(dict[Sector, int]):
     """Numbers for sectors in order of first sight; `names` inverts it."""
 
     def __init__(self) -> None:
+        """Start with no sectors."""
         self.names: list[Sector] = []
 
     def __missing__(self, sector: Sector) -> int:
+        """Give a new sector the next number."""
         self[sector] = number = len(self.names)
         self.names.append(sector)
         return number
@@ -52,12 +54,17 @@ def find_rows(rows: Indices, table: Indices) -> Indices:
     return order[codes[order].searchsorted(codes[len(table) :])]
 
 
+def check_trees(count: int) -> None:
+    """Refuse to list more fusion trees than the limit allows."""
+    limits.check_limit(count, "MAX_TREES", "fusion trees")
+
+
 def branch(kinds: Indices, counts: Sequence[int]) -> tuple[Indices, Indices]:
     """Pair each row with every option of its kind.
 
     Kind k has ``counts[k]`` options, numbered on from the previous kind's.
     """
     sizes = np.array(counts, np.intp)
-    limits.check_limit(int(sizes[kinds].sum()), "MAX_TREES", "fusion trees")
+    check_trees(int(sizes[kinds].sum()))
     row, option = ragged(sizes[kinds])
     return row, option + (sizes.cumsum() - sizes)[kinds][row]

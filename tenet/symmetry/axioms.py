@@ -5,8 +5,8 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeAlias
 
 import numpy as np
 
@@ -41,16 +41,19 @@ def fuse_all(symmetry: Symmetry, *sectors: Sector) -> set[Sector]:
     return found
 
 
-def fusion_rules(symmetry: Symmetry, a: Sector, b: Sector) -> Iterator[Any]:
+Errors: TypeAlias = Iterator[Matrix | float]
+
+
+def fusion_rules(symmetry: Symmetry, a: Sector, b: Sector) -> Errors:
+    """Dimensions add up, duals exist, and the unit changes nothing."""
     qdim, outcomes = symmetry.qdim, symmetry.fuse(a, b)
     yield sum(n * qdim(c) for c, n in outcomes.items()) - qdim(a) * qdim(b)
     yield outcomes.get(symmetry.unit, 0) - (b == symmetry.dual(a))
     yield float(symmetry.fuse(symmetry.unit, a) != {a: 1})
 
 
-def unitarity(
-    symmetry: Symmetry, a: Sector, b: Sector, c: Sector
-) -> Iterator[Any]:
+def unitarity(symmetry: Symmetry, a: Sector, b: Sector, c: Sector) -> Errors:
+    """F is unitary, and the identity if one of the sectors is the unit."""
     for d in fuse_all(symmetry, a, b, c):
         matrix = f_matrix(symmetry, a, b, c, d).matrix
         yield matrix @ matrix.conj().T - np.eye(len(matrix))
@@ -60,55 +63,39 @@ def unitarity(
 
 def pentagon(
     symmetry: Symmetry, a: Sector, b: Sector, c: Sector, d: Sector
-) -> Iterator[Any]:
+) -> Errors:
+    """Two F moves from ((ab)c)d to a(b(cd)), less the other three."""
     fuse, symbol = symmetry.fuse, functools.partial(f_tensor, symmetry)
-    lefts = [
-        (f, g, e) for f in fuse(a, b) for g in fuse(f, c) for e in fuse(g, d)
-    ]
+    inner = [(f, g) for f in fuse(a, b) for g in fuse(f, c)]
+    lefts = [(f, g, e) for f, g in inner for e in fuse(g, d)]
     rights = [(h, i) for h in fuse(c, d) for i in fuse(b, h)]
     for (f, g, e), (h, i) in itertools.product(lefts, rights):
         if multiplicity(symmetry, a, i, e):
-            upper = np.einsum(
-                "BCDn,AnLM->ABCDLM",
-                symbol(f, c, d, e, g, h),
-                symbol(a, b, h, e, f, i),
-            )
-            yield upper - sum(
-                np.einsum(
-                    "ABsp,pCrM,srDL->ABCDLM",
-                    symbol(a, b, c, g, f, j),
-                    symbol(a, j, d, e, g, i),
-                    symbol(b, c, d, i, j, h),
-                )
-                for j in fuse(b, c)
-            )
+            x, y = symbol(f, c, d, e, g, h), symbol(a, b, h, e, f, i)
+            error = np.einsum("BCDn,AnLM->ABCDLM", x, y)
+            for j in fuse(b, c):
+                x, y = symbol(a, b, c, g, f, j), symbol(a, j, d, e, g, i)
+                z = symbol(b, c, d, i, j, h)
+                error = error - np.einsum("ABsp,pCrM,srDL->ABCDLM", x, y, z)
+            yield error
 
 
-def hexagon(
-    symmetry: Symmetry, a: Sector, b: Sector, c: Sector
-) -> Iterator[Any]:
+def hexagon(symmetry: Symmetry, a: Sector, b: Sector, c: Sector) -> Errors:
+    """Carrying `c` past `a` and `b` in turn, less past their product."""
     fuse, symbol = symmetry.fuse, functools.partial(f_tensor, symmetry)
     for over, e, f in itertools.product((True, False), fuse(c, a), fuse(c, b)):
         cross = functools.partial(r_matrix, symmetry, c, over=over)
         if symmetry.symmetric:
             yield cross(a, e) - r_matrix(symmetry, c, a, e)
         for d in fuse(e, b).keys() & fuse(a, f).keys():
-            one_by_one = np.einsum(
-                "Am,mBkD,kC->ABCD",
-                cross(a, e),
-                symbol(a, c, b, d, e, f),
-                cross(b, f),
-            )
-            yield one_by_one - sum(
-                np.einsum(
-                    "ABkl,lm,kmCD->ABCD",
-                    symbol(c, a, b, d, e, g),
-                    cross(g, d),
-                    symbol(a, b, c, d, g, f),
-                )
-                for g in fuse(a, b)
-                if multiplicity(symmetry, c, g, d)
-            )
+            x, y, z = cross(a, e), symbol(a, c, b, d, e, f), cross(b, f)
+            error = np.einsum("Am,mBkD,kC->ABCD", x, y, z)
+            for g in fuse(a, b):
+                if multiplicity(symmetry, c, g, d):
+                    x, z = symbol(c, a, b, d, e, g), symbol(a, b, c, d, g, f)
+                    y = cross(g, d)
+                    error = error - np.einsum("ABkl,lm,kmCD->ABCD", x, y, z)
+            yield error
 
 
 def overlap(symmetry: Symmetry, *sectors: Sector) -> Matrix:
@@ -120,9 +107,8 @@ def overlap(symmetry: Symmetry, *sectors: Sector) -> Matrix:
     return np.tensordot(left, right.conj(), ((0, 1, 3), (3, 0, 1)))
 
 
-def dense_form(
-    symmetry: Symmetry, a: Sector, b: Sector, c: Sector
-) -> Iterator[Any]:
+def dense_form(symmetry: Symmetry, a: Sector, b: Sector, c: Sector) -> Errors:
+    """F from the Clebsch-Gordan coefficients, less the declared F."""
     fuse = symmetry.fuse
     for e, f in itertools.product(fuse(a, b), fuse(b, c)):
         for d in fuse(e, c).keys() & fuse(a, f).keys():
@@ -131,7 +117,7 @@ def dense_form(
 
 
 def check_axioms(
-    symmetry: Symmetry, sectors: Iterable[Any], tolerance: float = 1e-11
+    symmetry: Symmetry, sectors: Iterable[object], tolerance: float = 1e-11
 ) -> dict[str, float]:
     """Test a symmetry on every combination of some of its sectors.
 
@@ -152,7 +138,7 @@ def check_axioms(
     ['fusion_rules', 'unitarity', 'pentagon', 'hexagon', 'dense_form']
     """
     pool = [symmetry.coerce(label) for label in sectors]
-    axioms: dict[Any, int] = {
+    axioms: dict[Callable[..., Errors], int] = {
         fusion_rules: 2,
         unitarity: 3,
         pentagon: 4,

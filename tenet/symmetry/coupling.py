@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -25,7 +25,7 @@ SMALLEST_PIVOT = 1e-8  # rounding could turn the sign of one much smaller
 
 def raising(
     a: Dynkin, b: Dynkin, states: Indices, above: Indices | None = None
-) -> Any:
+) -> scipy.sparse.csc_array:
     """The raising operators on some states of ``a ⊗ b``, stacked.
 
     There is a row for each state of `above` and, within that, each
@@ -34,20 +34,18 @@ def raising(
     x, y = irrep_of(a), irrep_of(b)
     i, j = np.divmod(states, y.dim)
     amplitudes = np.hstack([x.amplitudes[i], y.amplitudes[j]])
-    images = np.hstack(
-        [x.images[i] * y.dim + j[:, None], y.images[j] + y.dim * i[:, None]]
-    )
+    on_a = x.images[i] * y.dim + j[:, None]
+    images = np.hstack([on_a, y.images[j] + y.dim * i[:, None]])
     used = amplitudes > 0
     above = np.unique(images[used]) if above is None else above
     roots = x.roots[used.nonzero()[1] % len(x.roots)]
     rows = above.searchsorted(images[used]) * len(a) + roots
-    return scipy.sparse.csc_array(
-        (amplitudes[used], rows, np.append(0, used.sum(axis=1).cumsum())),
-        (len(above) * len(a), len(states)),
-    )
+    starts = np.append(0, used.sum(axis=1).cumsum())
+    shape = len(above) * len(a), len(states)
+    return scipy.sparse.csc_array((amplitudes[used], rows, starts), shape)
 
 
-def null_space(operator: Any, guess: Matrix) -> Matrix:
+def null_space(operator: scipy.sparse.csc_array, guess: Matrix) -> Matrix:
     """An orthonormal basis of a null space as large as `guess`."""
     gram = (operator.T @ operator).tocsc()
     diagonal = gram.diagonal()
@@ -65,16 +63,12 @@ class Tops(NamedTuple):
     second: Indices
     values: Matrix
 
-    @property
-    def nbytes(self) -> int:
-        return 2 * self.first.nbytes + self.values.nbytes
-
 
 @cached_arrays()
 def tops_of(a: Dynkin, b: Dynkin, c: Dynkin) -> Tops:
     """The state of highest weight in each copy of `c` in ``a ⊗ b``."""
     x, y = irrep_of(a), irrep_of(b)
-    first, second = y.having(weight_code(c) - x.codes)
+    first, second = y.with_codes(weight_code(c) - x.codes)
     states = first * y.dim + second
     fits, outcomes = fitting(a, b)
     pivots = states.searchsorted(fits[(outcomes == c).all(axis=1)])
@@ -94,6 +88,7 @@ class Rung:
     """The states of ``a ⊗ b`` at one depth, and the way up from them."""
 
     def __init__(self, a: Dynkin, b: Dynkin, depth: int) -> None:
+        """Find the states, and the operators `up` from and `down` to them."""
         depths = np.add.outer(irrep_of(a).depths, irrep_of(b).depths)
         self.states = np.flatnonzero(depths == depth)
         above = np.flatnonzero(depths == depth - 1)
@@ -113,14 +108,15 @@ def descend(x: Matrix, product: Rung, irrep: Rung) -> Matrix:
     raised = raised.reshape(above, copies, -1, len(g)).swapaxes(1, 2)
     lowered = product.down @ raised.reshape(-1, copies * len(g))
 
-    def normal(y: Matrix) -> Any:
-        left = product.down @ (product.up @ y.reshape(lowered.shape))
-        return left.ravel() + (y.reshape(-1, len(g)) @ g).ravel()
+    def normal(y: Matrix) -> Matrix:
+        """The left side of the normal equations, ``G Y + Y g``."""
+        left: Matrix = product.down @ (product.up @ y.reshape(lowered.shape))
+        left += (y.reshape(-1, len(g)) @ g).reshape(left.shape)
+        return left.ravel()
 
     guess = lowered.reshape(-1, len(g)) @ np.linalg.inv(g)
-    operator = scipy.sparse.linalg.LinearOperator(
-        (guess.size, guess.size), normal, dtype=float
-    )
+    square = guess.size, guess.size
+    operator = scipy.sparse.linalg.LinearOperator(square, normal, dtype=float)
     y, failed = scipy.sparse.linalg.cg(
         operator, 2 * lowered.ravel(), guess.ravel(), rtol=1e-15, maxiter=9999
     )
@@ -133,6 +129,7 @@ class Coupling:
     """A sparse `matrix` from the states of c to (copy, state of a ⊗ b)."""
 
     def __init__(self, a: Dynkin, b: Dynkin, c: Dynkin) -> None:
+        """Start at the top of each copy, and descend one depth at a time."""
         x, y, z, unit = irrep_of(a), irrep_of(b), irrep_of(c), (0,) * len(c)
         first, second, tops = tops_of(a, b, c)
         start = int(x.depths[first[0]] + y.depths[second[0]])
@@ -149,9 +146,8 @@ class Coupling:
             rows = copy * size + product.states[pair]
             entries.append((block[where], rows, irrep.states[state]))
         values, rows, cols = map(np.concatenate, zip(*entries))
-        self.matrix = scipy.sparse.csc_array(
-            (values, (rows, cols)), (tops.shape[1] * size, z.dim)
-        )
+        shape = tops.shape[1] * size, z.dim
+        self.matrix = scipy.sparse.csc_array((values, (rows, cols)), shape)
         self.nbytes = 2 * values.nbytes
 
 

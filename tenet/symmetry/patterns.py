@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -63,7 +63,7 @@ def raise_entry(patterns: Indices, k: int, i: int) -> tuple[Indices, Matrix]:
     return images, amplitudes
 
 
-def weight_code(weights: Any) -> Any:
+def weight_code(weights: Indices | Dynkin) -> Indices:
     """One integer per weight, which adds as weights do.
 
     It may wrap around. A collision would only let in entries that are zero.
@@ -79,18 +79,20 @@ class Irrep:
     weights, codes, depths : ndarray
     places : ndarray
         The position of a state among those of its weight, below `width`.
-    needs : ndarray
+    least_labels : ndarray
         The least Dynkin labels of a diagram that the state can be added to.
     images, amplitudes : ndarray
         A column for each way to raise, by the operator that `roots` names.
     """
 
     def __init__(self, dynkin: Dynkin) -> None:
+        """Work out every table from the Gelfand-Tsetlin patterns."""
         patterns, n = patterns_of(dynkin), len(dynkin) + 1
         self.dim = len(patterns)
         boxes = np.diff(patterns, axis=1)  # of each colour, in each row
         so_far = boxes.cumsum(axis=2)
-        self.needs = (so_far[:, 1:] - (so_far - boxes)[:, :-1]).max(axis=2)
+        lead = so_far[:, 1:] - (so_far - boxes)[:, :-1]
+        self.least_labels = lead.max(axis=2)
         self.weights: Indices = -np.diff(so_far[:, :, -1])
         self.depths = (patterns[0] - patterns).sum(axis=(1, 2))
         self.codes = weight_code(self.weights)
@@ -104,7 +106,7 @@ class Irrep:
         self.roots = np.array([k - 1 for k, _ in entries])
         self.nbytes = 2 * self.images.nbytes + 6 * self.weights.nbytes
 
-    def having(self, codes: Indices) -> tuple[Indices, Indices]:
+    def with_codes(self, codes: Indices) -> tuple[Indices, Indices]:
         """All pairs of a position in `codes` and a state with that code."""
         ordered = self.codes[self.by_code]
         first = ordered.searchsorted(codes)
@@ -118,5 +120,5 @@ irrep_of = cached_arrays()(Irrep)
 def fitting(a: Dynkin, b: Dynkin) -> tuple[Indices, Indices]:
     """The states of `b` that fit `a`, and the irrep that each yields."""
     y = irrep_of(b)
-    states = np.flatnonzero((y.needs <= a).all(axis=1))
+    states = np.flatnonzero((y.least_labels <= a).all(axis=1))
     return states, y.weights[states] + np.array(a, np.intp)

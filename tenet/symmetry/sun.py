@@ -35,11 +35,11 @@ from tenet.symmetry.protocol import Sector, Symmetry
 def triples_of(a: Dynkin, b: Dynkin, c: Dynkin, d: Dynkin) -> Indices:
     """The states of weight `d`, as (a, b, place) and as (b, c, place)."""
     x, y, z = irrep_of(a), irrep_of(b), irrep_of(c)
-    pair, k = z.having(weight_code(d) - np.add.outer(x.codes, y.codes).ravel())
+    missing = weight_code(d) - np.add.outer(x.codes, y.codes).ravel()
+    pair, k = z.with_codes(missing)
     i, j = np.divmod(pair, y.dim)
-    return np.array(
-        [pair * z.width + z.places[k], (j * z.dim + k) * x.width + x.places[i]]
-    )
+    from_right = (j * z.dim + k) * x.width + x.places[i]
+    return np.array([pair * z.width + z.places[k], from_right])
 
 
 @cached_arrays()
@@ -75,6 +75,7 @@ class SUNSector:
     dynkin: Dynkin
 
     def __post_init__(self) -> None:
+        """Check the labels, and keep them as a tuple of integers."""
         if not isinstance(self.dynkin, tuple | list | np.ndarray):
             raise TypeError(
                 "an irrep of SU(N) is a tuple of N - 1 Dynkin labels, such "
@@ -86,6 +87,7 @@ class SUNSector:
 
 @cached(most=2**12)
 def fusion(a: Dynkin, b: Dynkin) -> Mapping[Sector, int]:
+    """The irreps in ``a ⊗ b``, by the Littlewood-Richardson rule."""
     size = dimension(a) * dimension(b)
     limits.check_limit(size, "MAX_IRREP_DIM", f"states of {a} ⊗ {b}")
     _, outcomes = fitting(*sorted((a, b), key=dimension, reverse=True))
@@ -115,14 +117,17 @@ class SUNProvider(Symmetry):
     symmetric = True
 
     def __post_init__(self) -> None:
+        """Check that `n` is an integer from 2 to the limit."""
         object.__setattr__(self, "n", as_integer(self.n, "n", minimum=2))
         limits.check_limit(self.n, "MAX_SUN", "colours")
 
     @functools.cached_property
     def unit(self) -> SUNSector:
+        """The singlet, whose Dynkin labels are all zero."""
         return SUNSector((0,) * (self.n - 1))
 
     def coerce(self, label: Any) -> SUNSector:
+        """Accept a sector or its Dynkin labels, unless it is too large."""
         a = label if type(label) is SUNSector else SUNSector(label)
         if len(a.dynkin) != self.n - 1:
             raise ValueError(
@@ -135,12 +140,15 @@ class SUNProvider(Symmetry):
         return a
 
     def dual(self, a: SUNSector) -> SUNSector:
+        """The irrep with the labels reversed."""
         return SUNSector(a.dynkin[::-1])
 
     def fuse(self, a: SUNSector, b: SUNSector) -> Mapping[Sector, int]:
+        """The outcomes of the Littlewood-Richardson rule."""
         return fusion(a.dynkin, b.dynkin)
 
     def qdim(self, a: SUNSector) -> int:
+        """The number of states, by Weyl's formula."""
         return dimension(a.dynkin)
 
     def copies(self, a: SUNSector, b: SUNSector, c: SUNSector) -> int:
@@ -150,6 +158,7 @@ class SUNProvider(Symmetry):
         return count
 
     def f_symbol(self, *sectors: SUNSector) -> Matrix:
+        """The overlap of the two trees, on the top state of d."""
         a, b, c, d, e, f = sectors
         vertices = (a, b, e), (e, c, d), (b, c, f), (a, f, d)
         shape = [self.copies(*vertex) for vertex in vertices]
@@ -160,6 +169,7 @@ class SUNProvider(Symmetry):
         return overlaps(left, tree_of(False, f.dynkin, *outer))
 
     def r_symbol(self, a: SUNSector, b: SUNSector, c: SUNSector) -> Matrix:
+        """The overlap of the swapped tops of a ⊗ b with those of b ⊗ a."""
         self.copies(a, b, c)
         before = tops_of(a.dynkin, b.dynkin, c.dynkin)
         after = tops_of(b.dynkin, a.dynkin, c.dynkin)
@@ -167,6 +177,7 @@ class SUNProvider(Symmetry):
         return overlaps(swapped.T, after.values.T)
 
     def clebsch_gordan(self, a: Sector, b: Sector, c: Sector) -> Matrix:
+        """The coefficients between Gelfand-Tsetlin states."""
         self.copies(a, b, c)
         return dense_coupling(a.dynkin, b.dynkin, c.dynkin)
 
@@ -175,4 +186,5 @@ class SUNProvider(Symmetry):
         return 1.0
 
     def describe(self, a: SUNSector) -> str:
+        """The dimension and the labels, such as ``8[1,1]``."""
         return f"{self.qdim(a)}[{','.join(map(str, a.dynkin))}]"

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tenet.tiny.arrays import as_float32
-from tenet.tiny.library import Floats, check, library, plan, pointer
+from tenet.tiny.library import Floats, batch_of, check, library, pointer
 
 
 def broadcast_stacks(a: Floats, b: Floats) -> tuple[Floats, Floats]:
@@ -63,8 +63,9 @@ def lstsq(a: ArrayLike, b: ArrayLike) -> Floats:
     vectors = b.ndim == 1 or b.shape == a.shape[:-1]
     a, b = broadcast_stacks(a, as_float32(b[..., None] if vectors else b, "b"))
     stack, n, k = a.shape[:-2], a.shape[-1], b.shape[-1]
-    header, workspace = plan(a.shape, k, "lstsq")
-    x, errors = np.empty((*stack, n, k), "f"), np.zeros(stack, "f")
+    header, workspace = batch_of(a.shape, k, "lstsq")
+    x = np.empty((*stack, n, k), np.float32)
+    errors = np.zeros(stack, np.float32)
     if x.size:
         arrays = map(pointer, (a, b, x, errors))
         check(library().tiny_batch_lstsq(header, *arrays, workspace()))

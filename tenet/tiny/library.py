@@ -5,10 +5,11 @@ import ctypes
 import math
 import struct
 import sys
+from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,11 +56,11 @@ class Batch(NamedTuple):
     """What the C loops need to know about a stack of matrices."""
 
     header: bytes  # the struct `batch` of batch.c
-    workspace: Any  # a ctypes type: calling it allocates the bytes
+    workspace: Callable[[], object]  # allocates the bytes
 
 
 @cached(most=256)
-def plan(shape: tuple[int, ...], option: int, kernel: str) -> Batch:
+def batch_of(shape: tuple[int, ...], option: int, kernel: str) -> Batch:
     """Check a shape, and ask a kernel how much workspace it needs."""
     m, n = shape[-2:]
     if m < n:
@@ -82,7 +83,7 @@ def plan(shape: tuple[int, ...], option: int, kernel: str) -> Batch:
 
 
 # The cheapest way to give ctypes the address of a writable array.
-pointer: Any = (ctypes.c_char * 0).from_buffer
+pointer: Callable[..., object] = (ctypes.c_char * 0).from_buffer
 
 
 def check(status: int) -> None:

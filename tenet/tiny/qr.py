@@ -10,9 +10,9 @@ from tenet.dense.householder import columns_of_q
 from tenet.tiny.arrays import as_float32
 from tenet.tiny.library import (
     Floats,
+    batch_of,
     check,
     library,
-    plan,
     pointer,
 )
 
@@ -49,9 +49,9 @@ def mgs(a: ArrayLike, reorthogonalize: bool = True) -> tuple[Floats, Floats]:
     (array([[0.6, 0.8]], dtype=float32), array([[5.]], dtype=float32))
     """
     q = as_float32(a, "a").copy()
-    shape = q.shape
-    batch = plan(shape, bool(reorthogonalize), "mgs")
-    r = np.empty(shape[:-2] + shape[-1:] * 2, np.float32)
+    *stack, _, n = q.shape
+    batch = batch_of(q.shape, bool(reorthogonalize), "mgs")
+    r = np.empty((*stack, n, n), np.float32)
     check(library().tiny_batch_mgs(batch.header, pointer(q), pointer(r)))
     return q, r
 
@@ -87,19 +87,15 @@ def hqr(
     ((2, 2), array([[5., 0.]], dtype=float32))
     """
     a = as_float32(a, "a")
-    shape = a.shape
-    stack, m, n = shape[:-2], shape[-2], shape[-1]
+    *stack, m, n = a.shape
     k = columns_of_q(mode, m, n)
-    header, workspace = plan(shape, k, "hqr_thin")
+    header, workspace = batch_of(a.shape, k, "hqr_thin")
     q = np.empty((*stack, m, k), np.float32)
     r = np.empty((*stack, k, n), np.float32)
     if n == 0:
         q[...] = np.eye(m, k)
-    check(
-        library().tiny_batch_hqr(
-            header, pointer(a), pointer(q), pointer(r), workspace()
-        )
-    )
+    arrays = pointer(a), pointer(q), pointer(r)
+    check(library().tiny_batch_hqr(header, *arrays, workspace()))
     return q, r
 
 
@@ -127,7 +123,7 @@ def orthogonality(q: ArrayLike) -> np.float32 | Floats:
     3.0
     """
     q = as_float32(q, "q")
-    header = plan(q.shape, 0, "mgs").header
+    header = batch_of(q.shape, 0, "mgs").header
     losses = np.zeros(q.shape[:-2], np.float32)
     library().tiny_batch_orthogonality(header, pointer(q), pointer(losses))
     if np.isinf(losses).any() and not np.isfinite(q).all():
