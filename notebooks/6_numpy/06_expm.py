@@ -11,14 +11,15 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 
 from tenet.backends.numpy.threads import run_each
 from tenet.blocks.packing import Indices, Matrix, Packing
-from tenet.cache import cached
+from tenet.blocks.stacks import arrange, locate, one_per_sheet, stack_shape
+from tenet.cache import cached_arrays
 from tenet.dense.magnitude import vector_norm
 from tenet.dense.scaling import exponent_of, rescaled
 
@@ -39,45 +40,20 @@ assert abs(naive / math.exp(-30) - 1) > 1e6
 
 # %% tags=["export"]
 # The coefficients of 1, A, A², A³ and A⁶ in each combination.
-COMBINATIONS = np.array(
-    [
-        [
-            0,
-            -0.10036558103014462,
-            -0.008029246482411569,
-            -0.00089213849804573,
-            0,
-        ],
-        [
-            0,
-            0.3978497494996451,
-            1.3678377846041172,
-            0.49828962252538267,
-            -0.0006378981945947233,
-        ],
-        [
-            -10.967639605296206,
-            1.680158138789062,
-            0.05717798464788655,
-            -0.0069821012248805206,
-            3.3497501708607047e-05,
-        ],
-        [
-            -0.09043168323908106,
-            -0.06764045190713819,
-            0.06759613017704597,
-            0.029555257042931552,
-            -1.391802575160607e-05,
-        ],
-        [
-            0,
-            0,
-            -0.09233646193671186,
-            -0.016936493900208172,
-            -1.400867981820361e-05,
-        ],
-    ]
-)
+# fmt: off
+COMBINATIONS = np.array([
+    [0, -0.10036558103014462, -0.008029246482411569,
+     -0.00089213849804573, 0],
+    [0, 0.3978497494996451, 1.3678377846041172,
+     0.49828962252538267, -0.0006378981945947233],
+    [-10.967639605296206, 1.680158138789062, 0.05717798464788655,
+     -0.0069821012248805206, 3.3497501708607047e-05],
+    [-0.09043168323908106, -0.06764045190713819, 0.06759613017704597,
+     0.029555257042931552, -1.391802575160607e-05],
+    [0, 0, -0.09233646193671186,
+     -0.016936493900208172, -1.400867981820361e-05],
+])
+# fmt: on
 DEGREES = np.array([0, 1, 2, 3, 6])
 
 # %% [markdown]
@@ -99,36 +75,17 @@ assert np.allclose(
 # A^6\rVert^3\lVert A\rVert/19!$, and each halving divides it by $2^{19}$.
 # Using $A^6$ matters: for a large matrix, $\lVert A^6\rVert^{1/6}$ is far
 # below $\lVert A\rVert$.
-#
-# In imaginary time $A$ is Hermitian, and so are these five products. For
-# a large block we then compute little more than one triangle of each.
 
 # %% tags=["export"]
 MOST_SQUARINGS = 5
-STRIP = 100  # rows of a Hermitian product that are computed at a time
-STACKED = 48  # up to this size, several matrices may share a stack
 
 
 def largest_norm(stack: Matrix) -> float:
+    """The largest Frobenius norm of a matrix in the stack."""
     if len(stack) == 1:
         return float(vector_norm(stack.ravel()))
     rows = stack.reshape(len(stack), -1)
     return math.sqrt(np.vecdot(rows, rows).real.max())
-
-
-def product(x: Matrix, y: Matrix, out: Matrix, hermitian: bool) -> Matrix:
-    """``x @ y`` for stacks. A `hermitian` one is mirrored from below."""
-    if not hermitian:
-        return np.matmul(x, y, out)
-    if x is y and x.dtype.kind == "f":  # NumPy knows this case itself
-        return np.matmul(x, x.mT, out)
-    n = x.shape[1]
-    step = -(-n // min(8, 1 + n // STRIP))
-    for start in range(0, n, step):
-        rows, left = slice(start, start + step), slice(start + step)
-        np.matmul(x[:, rows], y[:, :, left], out[:, rows, left])
-        out[:, :start, rows] = out[:, rows, :start].conj().mT
-    return out
 
 
 def taylor(stack: Matrix) -> Matrix | None:
@@ -138,31 +95,25 @@ def taylor(stack: Matrix) -> Matrix | None:
         return None
     a, square, cube, sixth = powers = np.empty((4, count, n, n), stack.dtype)
     a[...] = stack
-    # Real polynomials in a Hermitian matrix are Hermitian.
-    hermitian = n > STRIP and np.array_equal(a, a.conj().mT)
-    product(a, a, square, hermitian)
-    product(square, a, cube, hermitian)
-    product(cube, cube, sixth, hermitian)
+    np.matmul(a, a, square)
+    np.matmul(square, a, cube)
+    np.matmul(cube, cube, sixth)
 
-    omitted = (
-        largest_norm(sixth) ** 3 * norm * (1 + norm / 20) / math.factorial(19)
-    )
-    excess = omitted / float(np.finfo(a.dtype).eps)
+    omitted = largest_norm(sixth) ** 3 * norm * (1 + norm / 20)
+    excess = omitted / math.factorial(19) / float(np.finfo(a.dtype).eps)
     squarings = math.ceil(math.log2(excess) / 19) if excess > 1 else 0
     if squarings > MOST_SQUARINGS:
         return None
-    weights = (
-        COMBINATIONS * 0.5 ** (squarings * DEGREES)
-        if squarings
-        else COMBINATIONS
-    )
+    weights = COMBINATIONS
+    if squarings:
+        weights = weights * 0.5 ** (squarings * DEGREES)
     weights = weights.astype(a.dtype, copy=False)
     combined = weights[:, 1:].dot(powers.reshape(4, -1))
     combined.reshape(5, count, -1)[2:4, :, :: n + 1] += weights[2:4, :1, None]
     b1, b2, b3, b4, b5 = combined.reshape(5, count, n, n)
-    b4 += product(b1, b5, square, hermitian)
+    b4 += np.matmul(b1, b5, square)
     b3 += b4
-    result = product(b3, b4, cube, hermitian)
+    result: Matrix = np.matmul(b3, b4, cube)
     result += b2
     for _ in range(squarings):
         result = result @ result
@@ -178,6 +129,7 @@ def taylor(stack: Matrix) -> Matrix | None:
 
 # %% tags=["export"]
 def pade(a: Matrix) -> Matrix:
+    """SciPy's exponential of one matrix, of any norm."""
     double = a.astype(np.result_type(a, float))
     result = scipy.linalg.expm(double)
     if not np.isfinite(result).all():
@@ -189,6 +141,7 @@ def pade(a: Matrix) -> Matrix:
 
 
 def expm_stack(stack: Matrix) -> Matrix:
+    """The exponential of each matrix in a stack."""
     if (result := taylor(stack)) is not None:
         return result
     with np.errstate(all="ignore"):
@@ -210,59 +163,64 @@ assert expm_stack(-1e300 * np.array([[[2.0, 1], [1, 2]]])).max() == 0
 #
 # For a 4 x 4 block those twenty NumPy calls are pure overhead. But padding
 # a matrix with zeros only pads its exponential with an identity, so blocks
-# of similar size can share one stack, and one set of calls.
+# of similar size can share one [stack](05_stacks.py), and one set of calls.
+# A block that is alone needs no tables, as it is a slice of the buffer.
+
+# %% tags=["export"]
+LARGEST_STACKED = 48  # rows; a larger block is a stack by itself
+FREE_WASTE = 24_000  # multiply-adds of padding that a set of calls is worth
+
+
+class Places(NamedTuple):
+    """Where the entries of a stack of this `shape` lie."""
+
+    shape: tuple[int, ...]
+    in_buffer: Indices | slice
+    in_stack: Indices | None = None
+
+
+@cached_arrays(most=128)
+def places_of(packing: Packing) -> list[Places]:
+    """The stacks on which the blocks of a buffer are exponentiated."""
+    sizes = [n for n, _ in packing.shapes]
+    small = [(n, n, n) if n <= LARGEST_STACKED else (0, 0, 0) for n in sizes]
+    alone = [i for i, n in enumerate(sizes) if n > LARGEST_STACKED]
+    places = []
+    for stack in arrange(small, one_per_sheet, FREE_WASTE):
+        if len(stack.members) == 1:
+            alone += stack.members
+        else:
+            shape = stack_shape(packing, stack)
+            places.append(Places(shape, *locate(packing, stack, shape)))
+    parts = [packing.parts[i] for i in alone]
+    return [Places((1, *shape), span) for span, shape in parts] + places
+
+
+# %% [markdown]
+# The stacks are independent, so large ones may go to several threads.
 
 
 # %% tags=["export"]
-@cached(most=128)
-def stacks_of(
-    packing: Packing,
-) -> list[tuple[Any, Indices | None, tuple[int, int, int]]]:
-    """Each stack's entries in the buffer, their places in it, its shape."""
-    stacks: list[tuple[Any, Any, tuple[int, int, int]]] = []
-    small = sorted((n, span.start) for span, (n, _) in packing.parts if n)
-    while small:
-        width, start = small.pop()
-        members = [(width, start)]
-        # Padding may waste about as much time as one more set of calls.
-        waste = 0
-        while (
-            small
-            and width <= STACKED
-            and (waste := waste + width**3 - small[-1][0] ** 3) < 60_000
-        ):
-            members.append(small.pop())
-        if len(members) == 1:
-            stacks.append(
-                (slice(start, start + width**2), None, (1, width, width))
-            )
-            continue
-        inside = np.arange(width) < np.array(members)[:, :1]
-        used = inside[:, :, None] & inside[:, None, :]
-        entries = np.concatenate([at + np.arange(n * n) for n, at in members])
-        stacks.append((entries, np.flatnonzero(used), used.shape))
-    return stacks
-
-
 def expm(flat: Matrix, packing: Packing) -> Matrix:
     """The exponential of every (square, finite) matrix in a buffer."""
-    result = np.empty_like(flat)
+    result, stacks = np.empty_like(flat), places_of(packing)
 
-    def exponentiate(entries: Any, places: Any, shape: Any) -> None:
-        if places is None:
-            result[entries] = expm_stack(flat[entries].reshape(shape)).ravel()
+    def exponentiate(places: Places) -> None:
+        """Fill in the result for one stack."""
+        shape, in_buffer, in_stack = places
+        if in_stack is None:
+            stack = flat[in_buffer].reshape(shape)
+            result[in_buffer] = expm_stack(stack).ravel()
         else:
             stack = np.zeros(shape, flat.dtype)
-            stack.ravel()[places] = flat[entries]
-            result[entries] = expm_stack(stack).take(places)
+            stack.ravel()[in_stack] = flat[in_buffer]
+            result[in_buffer] = expm_stack(stack).take(in_stack)
 
-    if stacks := stacks_of(packing):
-        run_each(
-            exponentiate,
-            list(zip(*stacks)),
-            6 * packing.work,
-            lambda: [count * n**3 for _, _, (count, n, _) in stacks],
-        )
+    def costs() -> list[int]:
+        """The multiply-adds in one product of each stack."""
+        return [math.prod(x.shape) * x.shape[1] for x in stacks]
+
+    run_each(exponentiate, [stacks], 6 * packing.work, costs)
     return result
 
 

@@ -161,8 +161,8 @@ matrices whose values are diagonal, though their tangents need not be.
 """
 
 import abc
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -170,13 +170,12 @@ import numpy as np
 from jax import lax
 from numpy.typing import DTypeLike
 
+from tenet.backends.jax.internals import Arrays
 from tenet.backends.jax.stacks import dagger, times
 from tenet.blocks.packing import Array, Matrix
 
+
 # %% tags=["export"]
-Arrays: TypeAlias = Sequence[Array]
-
-
 class Rule(abc.ABC):
     """The derivative of a factorization at one point, in both modes."""
 
@@ -227,7 +226,7 @@ class Rule(abc.ABC):
 
 
 # %% tags=["export"]
-def solution_of(
+def implicit_solve(
     equations: Callable[[Arrays], Arrays],
     solve: Callable[[Arrays], Arrays],
     targets: Arrays,
@@ -253,7 +252,7 @@ def by_division(
         jnp.where(skip, 0, 1 / jnp.where(skip, 1, divisor))
         for divisor, skip in zip(divisors, skips)
     ]
-    return solution_of(
+    return implicit_solve(
         lambda turns: list(map(jnp.where, skips, turns, equations(turns))),
         lambda sides: list(map(jnp.multiply, inverses, sides)),
         targets,
@@ -278,10 +277,11 @@ def column_sizes(a: Array) -> Array:
 # %% [markdown]
 # ### Which pairs to skip
 #
-# The rules act on [stacks](01_stacks.py), so a sheet may hold several blocks.
-# Values of different blocks never mix. A gap is measured against the largest
-# value of the `whole` tensor, as it would be in the dense matrix: a sector may
-# well hold only tiny values. Rounding is that of each block's `own` scale.
+# The rules act on [stacks](../6_numpy/05_stacks.py), so a sheet may hold
+# several blocks. Values of different blocks never mix. A gap is measured
+# against the largest value of the `whole` tensor, as it would be in the dense
+# matrix: a sector may well hold only tiny values. Rounding is that of each
+# block's `own` scale.
 #
 # A truncation keeps some values and discards the rest, and the *cut* lies
 # between them. A pair across the cut must always turn. Its rotation changes
@@ -361,7 +361,7 @@ def forward_width(dtype: DTypeLike, nested: bool) -> float:
 
 
 # %% tags=["export"]
-def needless(
+def pairs_to_skip(
     gaps: Gaps, defect: Array, sizes: Array, slope: Array, widest: float
 ) -> Array:
     """The pairs that reverse mode skips, up to the `widest` relative gap.
@@ -397,6 +397,7 @@ class EighRule(Rule):
     def __init__(
         self, columns: Columns, whole: Array, values: Array, w: Array, v: Array
     ) -> None:
+        """`whole` is the largest magnitude of a value in the tensor."""
         self.w, self.v, own = w, v, columns.largest(abs(values))
         self.gaps = Gaps(values - values.mT, columns, own, whole)
 
@@ -405,30 +406,33 @@ class EighRule(Rule):
         return times(x, self.w) - times(self.w, x)
 
     def project(self, da: Array) -> tuple[Array, Arrays]:
+        """P, which is also the right side for X."""
         p = times(dagger(self.v), times(da, self.v))
         return p, [p]
 
     def solve(self, targets: Arrays, skips: Arrays) -> Arrays:
+        """X, which is P over the gaps."""
+        gaps = [self.gaps.divisors]
         return by_division(
-            lambda turns: [self.commutator(*turns)],
-            targets,
-            [self.gaps.divisors],
-            skips,
+            lambda x: [self.commutator(*x)], targets, gaps, skips
         )
 
     def move(self, p: Array, turns: Arrays) -> Arrays:
+        """dW and dV."""
         x = anti_hermitian(*turns)
         return [p - self.commutator(x), times(self.v, x)]
 
     def skip_forward(self, nested: bool) -> Arrays:
+        """The pairs whose gap is below a fixed width."""
         width = forward_width(self.w.dtype, nested)
         return [self.gaps.within(width * self.gaps.whole)]
 
     def skip_reverse(self, cotangents: Arrays, defects: Arrays) -> Arrays:
+        """The pairs whose defect is only rounding."""
         (w_bar, v_bar), (defect,) = cotangents, defects
         sizes, slope = column_sizes(v_bar), matrix_sizes(w_bar)
         widest = forward_width(self.w.dtype, nested=True)
-        return [needless(self.gaps, defect, sizes, slope, widest)]
+        return [pairs_to_skip(self.gaps, defect, sizes, slope, widest)]
 
 
 # %% [markdown]

@@ -22,47 +22,54 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.custom_batching import custom_vmap
-from jax.experimental.buffer_callback import buffer_callback
-from jax.extend.core import Primitive
-from jax.interpreters import batching, mlir
 
-from tenet.backends.jax.primitives import in_both_modes, with_rule
-from tenet.backends.jax.rules import Arrays, Columns, EighRule, Rule
-from tenet.backends.jax.stacks import (
-    Stack,
-    arrange,
-    dagger,
-    equal,
-    from_stacks,
-    one_each,
-    own_settings,
-    times,
-    to_stack,
+from tenet.backends.jax.internals import (
+    Arrays,
+    ArrayType,
+    Function,
+    Lowering,
+    Operation,
+    define_primitive,
+    python_callback,
+    resized,
 )
+from tenet.backends.jax.primitives import tangents_by_rule, with_rule
+from tenet.backends.jax.rules import Columns, EighRule, Rule
+from tenet.backends.jax.stacks import dagger, from_stacks, times, to_stack
 from tenet.backends.jax.svd_rules import PinvRule, PolarRule, SvdRule, floored
-from tenet.backends.jax.unbatched import each
+from tenet.backends.jax.unbatched import per_matrix
 from tenet.backends.numpy import backend as numpy_backend
 from tenet.backends.numpy.drivers import probe
 from tenet.backends.numpy.threads import start_workers
-from tenet.backends.protocol import FACTORS, Job, Ranks, results_of
-from tenet.blocks.packing import Array, Matrix, Packing, ragged
+from tenet.backends.protocol import Ranks
+from tenet.blocks.packing import Array, DType, Matrix, Packing, ragged
+from tenet.blocks.stacks import (
+    COLS,
+    INNER,
+    ROWS,
+    Stack,
+    arrange,
+    group_equal,
+    one_per_sheet,
+)
 from tenet.cache import cached
 from tenet.dense.magnitude import all_finite
 
 # %% tags=["export"]
-Driver = Callable[[Array], Any]
+Driver = Callable[[Array], Arrays]
 
-UNDIVIDED = 25  # up to this order, divide and conquer is QR iteration
+SMALL_ORDER = 25  # up to this order, divide and conquer is QR iteration
 
 
-def svd_by(a: Array, slow: bool) -> Sequence[Array]:
+def svd_by(a: Array, slow: bool) -> Arrays:
+    """u, the values as a row, and vh; `slow` asks for QR iteration."""
     # The transpose is LAPACK's own layout, as in the NumPy kernels.
     algorithm = lax.linalg.SvdAlgorithm.QR if slow else None
     x, s, y = lax.linalg.svd(a.mT, full_matrices=False, algorithm=algorithm)
@@ -70,21 +77,23 @@ def svd_by(a: Array, slow: bool) -> Sequence[Array]:
 
 
 @custom_vmap
-def anywhere(flag: Array) -> Array:
+def any_in_batch(flag: Array) -> Array:
+    """The flag; under `vmap`, whether it is set for any member."""
     return flag
 
 
-anywhere.def_vmap(lambda _, __, flag: (anywhere(flag.any()), False))
+any_in_batch.def_vmap(lambda _, __, flag: (any_in_batch(flag.any()), False))
 
 
-def retried(fast: Driver, slow: Driver, a: Array) -> Any:
+def retried(fast: Driver, slow: Driver, a: Array) -> Arrays:
+    """``fast(a)``, or ``slow(a)`` if the vectors are not orthonormal."""
     first = fast(a)
     # Every driver ends with its vectors, here as orthonormal rows.
     vector, limit = probe(first[-1].shape[1], a.dtype.char)
     image = times(np.tile(vector, (len(a), 1, 1)), first[-1])
     error = times(image, dagger(first[-1]))[:, 0] - vector
     failed = ~(jnp.vecdot(error, error).real <= limit)
-    return lax.cond(anywhere(failed.any()), slow, lambda _: first, a)
+    return list(lax.cond(any_in_batch(failed.any()), slow, lambda _: first, a))
 
 
 # %% [markdown]
@@ -107,28 +116,36 @@ def reflected(a: Array) -> Array:
     return a - 2 * times(normal.mT, times(normal, a))
 
 
-def svd_stack(a: Array, portable: bool) -> Any:
+def svd_stack(a: Array, portable: bool) -> Arrays:
     """u, the values as a row, and vh."""
 
-    def slow(a: Array) -> Sequence[Array]:
+    def slow(a: Array) -> Arrays:
+        """QR iteration, or the fast driver on a reflected matrix."""
         if not portable:
             return svd_by(a, slow=True)
         u, s, vh = svd_by(reflected(a), slow=False)
         return reflected(u), s, vh
 
-    if min(a.shape[1:]) <= UNDIVIDED and not portable:
+    if min(a.shape[1:]) <= SMALL_ORDER and not portable:
         return slow(a)
     return retried(functools.partial(svd_by, slow=False), slow, a)
 
 
-def eigh_stack(a: Array, portable: bool, by_size: bool) -> Sequence[Array]:
+# %% [markdown]
+# For a truncation, `eigh` also sorts its values by magnitude.
+
+
+# %% tags=["export"]
+def eigh_stack(a: Array, portable: bool, by_size: bool) -> Arrays:
     """The values as a row, and v."""
 
-    def fast(a: Array) -> Sequence[Array]:
+    def fast(a: Array) -> Arrays:
+        """Divide and conquer."""
         v, w = lax.linalg.eigh(a, symmetrize_input=False)
         return w[:, None], v
 
-    def slow(a: Array) -> Sequence[Array]:
+    def slow(a: Array) -> Arrays:
+        """A shifted SVD, or the fast driver on a reflected matrix."""
         if portable:
             w, v = fast(reflected(dagger(reflected(a))))
             return w, reflected(v)
@@ -136,7 +153,7 @@ def eigh_stack(a: Array, portable: bool, by_size: bool) -> Sequence[Array]:
         u, s, _ = svd_by(a + shift * np.eye(a.shape[1], dtype=a.dtype), True)
         return (s - shift)[..., ::-1], u[..., ::-1]
 
-    w, v = fast(a) if a.shape[1] <= UNDIVIDED else retried(fast, slow, a)
+    w, v = fast(a) if a.shape[1] <= SMALL_ORDER else retried(fast, slow, a)
     if not by_size:
         return w, v
     order = jnp.argsort(-abs(w))
@@ -144,42 +161,85 @@ def eigh_stack(a: Array, portable: bool, by_size: bool) -> Sequence[Array]:
 
 
 # %% [markdown]
-# LAPACK sorts the values of a matrix, and would shuffle those of neighbouring
+# A *job* names a factorization, and the shapes of the blocks. Each factor
+# spans two of a block's [three extents](../6_numpy/05_stacks.py), the inner
+# one being the bond. The drivers return the middle factor as a row of values.
+
+# %% tags=["export"]
+MIDDLE = INNER, INNER
+FACTORS = {
+    "svd": ((ROWS, INNER), MIDDLE, (INNER, COLS)),
+    "eigh": (MIDDLE, (ROWS, INNER)),
+}
+
+
+class Job(NamedTuple):
+    """The "svd" or "eigh" of a buffer; `by_size` sorts by magnitude."""
+
+    method: str
+    packing: Packing
+    by_size: bool = False
+
+    @property
+    def full_ranks(self) -> Ranks:
+        """The number of values of each block."""
+        return tuple(map(min, self.packing.shapes))
+
+    def factor_packing(self, axes: tuple[int, int], ranks: Ranks) -> Packing:
+        """The shapes of the factor that spans these extents."""
+        extents = *zip(*self.packing.shapes), ranks
+        return Packing(zip(extents[axes[0]], extents[axes[1]]))
+
+
+@cached(most=64)
+def results_of(job: Job, dtype: DType) -> list[tuple[Packing, DType]]:
+    """The packing and type of each factor. The values come as rows."""
+    ranks = job.full_ranks
+    values = Packing((1, k) for k in ranks), np.finfo(dtype).dtype
+    return [
+        values if axes == MIDDLE else (job.factor_packing(axes, ranks), dtype)
+        for axes in FACTORS[job.method]
+    ]
+
+
+# %% [markdown]
+# LAPACK sorts the values of a matrix, and would mix those of neighbouring
 # blocks and of the padding. So it gets one batch for each distinct shape.
 
 
 # %% tags=["export"]
-@own_settings()
-def by_jax(flat: Array, job: Job, portable: bool = True) -> Sequence[Array]:
+def by_jax(flat: Array, job: Job, portable: bool = True) -> Arrays:
     """The factors of a buffer, or of each buffer in an array of them."""
     if flat.ndim > 1:
-        return jax.vmap(lambda one: by_jax(one, job, portable))(flat)
-    name, packing, ranks = job
-    poison = (flat - flat).sum().real
+        return list(jax.vmap(lambda one: by_jax(one, job, portable))(flat))
+    zero_or_nan = (flat - flat).sum().real
     flat = jnp.where(jnp.isfinite(flat), flat, 0)
-    driver = functools.partial(svd_stack, portable=portable)
-    if name == "eigh":
-        driver = functools.partial(
-            eigh_stack, portable=portable, by_size=bool(ranks)
-        )
-    shapes = packing.shapes
-    stacks = [one_each(x) for x in equal(shapes) if min(shapes[x[0]])]
-    found = zip(*[each(driver, to_stack(flat, packing, x)) for x in stacks])
+
+    def driver(a: Array) -> Arrays:
+        """The factors of one stack."""
+        if job.method == "svd":
+            return svd_stack(a, portable)
+        return eigh_stack(a, portable, job.by_size)
+
+    blocks, shapes = job.packing, job.packing.shapes
+    groups = [x for x in group_equal(shapes) if min(shapes[x[0]])]
+    stacks = list(map(one_per_sheet, groups))
+    found = [per_matrix(driver, to_stack(flat, blocks, x)) for x in stacks]
     return [
-        from_stacks(arrays, own, stacks) + poison
-        for arrays, (own, _) in zip(found, results_of(job, flat.dtype))
+        from_stacks(arrays, packing, stacks) + zero_or_nan
+        for (packing, _), *arrays in zip(results_of(job, flat.dtype), *found)
     ]
 
 
 # %%
 jax.config.update("jax_enable_x64", True)
-job = "svd", Packing([(2, 2), (1, 2)]), None
+job = Job("svd", Packing([(2, 2), (1, 2)]))
 flats = np.array([[3.0, 0, 0, 4, 3, 4], [3, 0, 0, 4, 3, np.inf]])
 _, values, _ = jax.jit(by_jax, static_argnums=1)(flats, job)
 assert np.allclose(values[0], [4, 3, 5]) and np.isnan(values[1]).all()
 
 # %% [markdown]
-# ## Calling home
+# ## Calling back to NumPy
 #
 # Each distinct shape above costs the compiler some thirty milliseconds, and a
 # hundred more if it may need the slow driver. Yet on a CPU all this ends in
@@ -193,12 +253,12 @@ assert np.allclose(values[0], [4, 3, 5]) and np.isnan(values[1]).all()
 
 def by_numpy(flat: Matrix, results: Sequence[Matrix], job: Job) -> None:
     """Write into `results` what `by_jax` would return."""
-    name, *arguments = job
-    factorize = getattr(numpy_backend.BACKEND, name)
+    kernel = getattr(numpy_backend.BACKEND, job.method)
+    ranks = job.full_ranks if job.by_size else None
     for member in np.ndindex(flat.shape[:-1]):
         found = [np.nan] * len(results)
         if all_finite(flat[member]):
-            found = factorize(flat[member], *arguments)
+            found = kernel(flat[member], job.packing, ranks)
         for result, factor in zip(results, found):
             result[member] = factor
 
@@ -219,63 +279,40 @@ assert np.allclose(results[1], values, equal_nan=True)
 # %% tags=["export"]
 WORTH_A_CALLBACK = 20_000  # the `Packing.work` of about 150 µs in LAPACK
 
-factorize_p = Primitive("tenet_factorize")
-factorize_p.multiple_results = True
+
+def factor_types(flat: ArrayType, job: Job) -> list[ArrayType]:
+    """The types of the factors' buffers."""
+    results = results_of(job, flat.dtype)
+    return [resized(flat, packing.size, dtype) for packing, dtype in results]
 
 
-def stays_here(module: Any) -> bool:
-    """Whether a program runs on one device, and only in this process."""
-    return (
-        getattr(module.axis_context, "num_devices", None) == 1
-        and not module.lowering_parameters.for_export
-        and not jax.config.values["jax_compilation_cache_dir"]
-    )
-
-
-def lower_for_cpu(context: Any, flat: Any, *, job: Job) -> Any:
-    if job[1].work < WORTH_A_CALLBACK or not stays_here(
-        context.module_context
-    ):
-        exported = context.module_context.lowering_parameters.for_export
-        lowered = mlir.lower_fun(by_jax)
-        return lowered(context, flat, job=job, portable=exported)
-
-    def fill(_: Any, buffers: Any, flat: Any) -> None:
-        by_numpy(np.asarray(flat), list(map(np.asarray, buffers)), job)
-
+def choose_route(lowering: Lowering, flat: ArrayType, job: Job) -> Function:
+    """`by_numpy` where it is possible and pays, and otherwise `by_jax`."""
+    one_device = lowering.devices == 1 and not lowering.in_shard_map
+    can_call_python = one_device and not (lowering.exported or lowering.cached)
+    if job.packing.work < WORTH_A_CALLBACK or not can_call_python:
+        return functools.partial(by_jax, job=job, portable=lowering.exported)
     # A thread born inside the program would inherit, for good, its habit of
     # flushing subnormal numbers to zero.
     start_workers()
-    shapes = [
-        jax.ShapeDtypeStruct(x.shape, x.dtype) for x in context.avals_out
-    ]
-    return mlir.lower_fun(buffer_callback(fill, shapes))(context, flat)
+    fill = functools.partial(by_numpy, job=job)
+    return python_callback(fill, factor_types(flat, job))
 
 
-def factor_types(flat: Any, *, job: Job) -> list[Any]:
-    return [
-        flat.update(shape=(*flat.shape[:-1], own.size), dtype=dtype)
-        for own, dtype in results_of(job, flat.dtype)
-    ]
-
-
-def factorize_batched(args: Any, axes: Any, *, job: Job) -> Any:
-    results = factorize_p.bind(jnp.moveaxis(args[0], axes[0], 0), job=job)
-    return results, [0] * len(results)
-
-
-factorize_p.def_impl(by_jax)
-factorize_p.def_abstract_eval(factor_types)
-mlir.register_lowering(factorize_p, mlir.lower_fun(by_jax))
-mlir.register_lowering(factorize_p, lower_for_cpu, "cpu")
-batching.primitive_batchers[factorize_p] = factorize_batched
+factorize: Operation = define_primitive(
+    "tenet_factorize",
+    run=by_jax,
+    batch=lambda flats, job: factorize(flats, job=job),
+    types=factor_types,
+    on_cpu=choose_route,
+)
 
 # %%
-large = "svd", Packing([(n, n) for n in range(20, 30)]), None
-flat = np.random.default_rng(0).normal(size=large[1].size)
-program = jax.jit(functools.partial(factorize_p.bind, job=large))
+large = Job("svd", Packing([(n, n) for n in range(20, 30)]))
+flat = np.random.default_rng(0).normal(size=large.packing.size)
+program = jax.jit(functools.partial(factorize, job=large))
 assert program.lower(flat).as_text().count("custom_call") == 1
-exact = [np.linalg.svdvals(a) for a in large[1].split(flat)]
+exact = [np.linalg.svdvals(a) for a in large.packing.split(flat)]
 assert np.allclose(program(flat)[1], np.concatenate(exact))
 
 # %% [markdown]
@@ -298,7 +335,8 @@ def columns_of(stack: Stack, packing: Packing, ranks: Ranks) -> Columns:
     """What the rules must know about the values on a stack."""
     rows, cols = np.array(packing.shapes)[stack.members].T
     member, index = ragged(np.minimum(rows, cols))
-    where = stack.sheets[member], 0 * index, stack.corners[member, 2] + index
+    column = stack.corners[member, INNER] + index
+    where = stack.sheets[member], 0 * index, column
     table = np.zeros((3, *np.max(where, 1) + 1), np.int32)
     kept = index < np.take(ranks, stack.members)[member]
     table[:, *where] = 1 + member, kept, (rows - cols)[member]
@@ -312,25 +350,24 @@ def to_rows(values: Array, packing: Packing, stack: Stack) -> Array:
     return to_stack(values, rows, stack._replace(corners=corners))
 
 
-def as_matrices(row: Array, dtype: Any) -> Array:
+def as_matrices(row: Array, dtype: DType) -> Array:
     """A stack of diagonal matrices."""
     return row * jnp.eye(row.shape[2], dtype=dtype)[None]
 
 
 def on_sheets(flat: Array, job: Job) -> list[list[Array]]:
     """For each stack: the values as rows, and then the whole factors."""
-    name, packing, _ = job
-    buffers, results = factorize_p.bind(flat, job=job), []
-    for stack in stacks_of(packing):
+    buffers, results = factorize(flat, job=job), []
+    layouts = FACTORS[job.method], results_of(job, flat.dtype)
+    for stack in stacks_of(job.packing):
         factors = []
-        for axes, buffer, (own, _) in zip(
-            FACTORS[name], buffers, results_of(job, flat.dtype)
-        ):
-            if axes == (2, 2):
-                values = to_rows(buffer, packing, stack)
+        for buffer, axes, (packing, _) in zip(buffers, *layouts):
+            if axes == MIDDLE:
+                values = to_rows(buffer, job.packing, stack)
                 factors.append(as_matrices(values, flat.dtype))
             else:
-                factors.append(to_stack(buffer, own, stack.seen(*axes)))
+                placed = stack.spanning(*axes)
+                factors.append(to_stack(buffer, packing, placed))
         results.append([values, *factors])
     return results
 
@@ -344,16 +381,18 @@ def on_sheets(flat: Array, job: Job) -> list[list[Array]]:
 # %% tags=["export"]
 def differentiable(
     job: Job, rule: Callable[..., Rule], ranks: Ranks, rtol: float | None
-) -> Callable[[Array], Any]:
+) -> Function:
     """`on_sheets` for one job, with the given rule as its derivative."""
-    name, packing, _ = job
+    packing = job.packing
 
     def rule_at(columns: Columns, largest: Array, *point: Array) -> Rule:
+        """The rule for one stack; the `point` starts with the values."""
         if rtol is not None:
             columns = columns._replace(kept=point[0] > rtol * largest)
         return rule(columns, largest, *point)
 
-    def derivative(primals: Arrays, tangents: Arrays) -> Any:
+    def derivative(primals: Arrays, tangents: Arrays) -> tuple[Arrays, Arrays]:
+        """The factors on each stack, and their tangents."""
         (flat,), found, changes = primals, factorized(*primals), []
         sizes = [abs(lax.stop_gradient(x[0])).max() for x in found]
         largest = functools.reduce(jnp.maximum, sizes)
@@ -362,23 +401,19 @@ def differentiable(
             # The rules use the values only to solve equations in the matrices.
             values = point[0] = lax.stop_gradient(point[0])
             if rule is SvdRule:
-                raised = as_matrices(
-                    floored(values, columns, largest), flat.dtype
-                )
-                point[2] = point[2] - lax.stop_gradient(point[2]) + raised
-            a = [to_stack(flat, packing, stack)] if name == "svd" else []
-            moved = in_both_modes(
+                s = as_matrices(floored(values, columns, largest), flat.dtype)
+                point[2] = point[2] - lax.stop_gradient(point[2]) + s
+            a = [to_stack(flat, packing, stack)] if job.method == "svd" else []
+            moved = tangents_by_rule(
                 functools.partial(rule_at, columns),
                 [largest, *point, *a],
                 to_stack(tangents[0], packing, stack),
-                like=point[1:],
+                factors=point[1:],
             )
             changes.append([jnp.zeros_like(values), *moved])
         return found, changes
 
-    factorized: Callable[[Array], Any] = with_rule(
-        functools.partial(on_sheets, job=job), derivative
-    )
+    factorized = with_rule(functools.partial(on_sheets, job=job), derivative)
     return factorized
 
 
@@ -395,25 +430,20 @@ def factors_of(
     rtol: float | None = None,
 ) -> list[Array]:
     """The buffers of the factors, cut to the `ranks`."""
-    name, packing, _ = job
     if not flat.size:
-        return [flat] * len(FACTORS[name])
-    ranks = ranks or tuple(map(min, packing.shapes))
-    extents = (*zip(*packing.shapes), ranks)
+        return [flat] * len(FACTORS[job.method])
+    ranks, buffers = ranks or job.full_ranks, []
     _, *factors = zip(*differentiable(job, rule, ranks, rtol)(flat))
-    return [
-        from_stacks(
-            arrays,
-            Packing(zip(extents[i], extents[j])),
-            [stack.seen(i, j) for stack in stacks_of(packing)],
-        )
-        for arrays, (i, j) in zip(factors, FACTORS[name])
-    ]
+    for arrays, axes in zip(factors, FACTORS[job.method]):
+        stacks = [stack.spanning(*axes) for stack in stacks_of(job.packing)]
+        packing = job.factor_packing(axes, ranks)
+        buffers.append(from_stacks(arrays, packing, stacks))
+    return buffers
 
 
 def svd(flat: Array, packing: Packing, ranks: Ranks | None) -> list[Array]:
     """See `Backend.svd`."""
-    return factors_of(flat, ("svd", packing, None), SvdRule, ranks)
+    return factors_of(flat, Job("svd", packing), SvdRule, ranks)
 
 
 def basis_free_svd(
@@ -421,14 +451,13 @@ def basis_free_svd(
 ) -> list[Array]:
     """See `Backend.basis_free_svd`."""
     rule = PolarRule if rtol is None else PinvRule
-    return factors_of(flat, ("svd", packing, None), rule, rtol=rtol)
+    return factors_of(flat, Job("svd", packing), rule, rtol=rtol)
 
 
 def eigh(flat: Array, packing: Packing, ranks: Ranks | None) -> list[Array]:
     """See `Backend.eigh`."""
-    # A job with ranks sorts by magnitude; the rule still needs every value.
-    full = ranks and tuple(n for n, _ in packing.shapes)
-    return factors_of(flat, ("eigh", packing, full), EighRule, ranks)
+    job = Job("eigh", packing, by_size=bool(ranks))
+    return factors_of(flat, job, EighRule, ranks)
 
 
 # %%

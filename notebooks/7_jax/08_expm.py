@@ -17,22 +17,20 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tenet.backends.jax.internals import Arrays
 from tenet.backends.jax.primitives import matrix_function
-from tenet.backends.jax.stacks import (
-    arrange,
-    from_stacks,
-    one_each,
-    times,
-    to_stack,
-)
+from tenet.backends.jax.stacks import from_stacks, times, to_stack
 from tenet.blocks.packing import Array, Packing
+from tenet.blocks.stacks import (
+    arrange,
+    one_per_sheet,
+)
 
 
 # %% tags=["export"]
@@ -47,16 +45,16 @@ def raw_expm(a: Array) -> Array:
 
     square = times(a, a)
     powers, fourth = (eye, a, square, times(a, square)), times(square, square)
-    terms = [
-        [1 / math.factorial(4 * i + j) for j in range(4)] for i in range(5)
-    ]
-    terms[0][0] = 0  # the leading 1 goes into C
-    parts = [sum(c * x for c, x in zip(row, powers)) for row in terms]
+    terms = [1 / math.factorial(k) for k in range(20)]
+    terms[0] = 0  # the leading 1 goes into C
+    rows = [terms[k : k + 4] for k in range(0, 20, 4)]
+    parts = [sum(c * x for c, x in zip(row, powers)) for row in rows]
     e: Array = parts.pop()
     for part in reversed(parts):
         e = part + times(fourth, e)
 
-    def squared(state: Any) -> Any:
+    def squared(state: Arrays) -> tuple[Array, Array, Array]:
+        """Square each C + E that has squarings left."""
         c, e, left = state
         decayed = c * (abs(jnp.diagonal(e, 0, 1, 2)[:, None] + 1) < 0.5)
         c, e = c - decayed, e + decayed * eye
@@ -64,9 +62,7 @@ def raw_expm(a: Array) -> Array:
         return c, e, left - 1
 
     start = jnp.ones_like(e[:, :1].real), e, count
-    c, e, _ = lax.while_loop(
-        lambda state: (state[2] > 0).any(), squared, start
-    )
+    c, e, _ = lax.while_loop(lambda x: (x[2] > 0).any(), squared, start)
     return e + c * eye
 
 
@@ -82,9 +78,8 @@ def expm_derivative(a: Array, *directions: Array) -> Array:
     """The exponential, differentiated once along each of the directions."""
     if not directions:
         return raw_expm(a)
-    return jax.jvp(
-        lambda a: expm_derivative(a, *directions[1:]), (a,), directions[:1]
-    )[1]
+    first, *rest = directions
+    return jax.jvp(lambda a: expm_derivative(a, *rest), [a], [first])[1]
 
 
 expm_stack = functools.partial(matrix_function, expm_derivative)
@@ -95,7 +90,7 @@ def expm(flat: Array, packing: Packing) -> Array:
     if not packing.size:
         return flat
     # Blocks on one sheet would have to share their number of squarings.
-    stacks = arrange([(n, n, n) for n, _ in packing.shapes], one_each)
+    stacks = arrange([(n, n, n) for n, _ in packing.shapes], one_per_sheet)
     results = [expm_stack(to_stack(flat, packing, x)) for x in stacks]
     return from_stacks(results, packing, stacks)
 

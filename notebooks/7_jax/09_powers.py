@@ -30,7 +30,6 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -38,19 +37,18 @@ import numpy as np
 from jax import lax
 from jax.scipy.linalg import solve_triangular
 
-from tenet.backends.jax.drivers import anywhere
-from tenet.backends.jax.factorize import factorize_p
+from tenet.backends.jax.drivers import Job, any_in_batch
+from tenet.backends.jax.factorize import factorize
+from tenet.backends.jax.internals import Arrays, Function
 from tenet.backends.jax.primitives import matrix_function
 from tenet.backends.jax.rules import anti_hermitian
-from tenet.backends.jax.stacks import (
-    arrange,
-    dagger,
-    from_stacks,
-    one_each,
-    to_stack,
-)
-from tenet.backends.jax.unbatched import each
+from tenet.backends.jax.stacks import dagger, from_stacks, to_stack
+from tenet.backends.jax.unbatched import per_matrix
 from tenet.blocks.packing import Array, Packing
+from tenet.blocks.stacks import (
+    arrange,
+    one_per_sheet,
+)
 from tenet.cache import cached
 from tenet.dense.powers import NOISE, on_the_cut
 
@@ -59,11 +57,11 @@ from tenet.dense.powers import NOISE, on_the_cut
 def triangular_root(t: Array) -> Array:
     """The principal square root of a complex upper triangular matrix."""
     values, index = t.diagonal(), jnp.arange(len(t))
-    roots = jnp.where(
-        on_the_cut(values), 1j * jnp.sqrt(-values), jnp.sqrt(values)
-    )
+    negative = on_the_cut(values)
+    roots = jnp.where(negative, 1j * jnp.sqrt(-values), jnp.sqrt(values))
 
     def add_column(j: Array, above: Array) -> Array:
+        """Solve for column j, above the diagonal."""
         sums = roots + roots[j]
         pivots = jnp.where((index < j) & (sums != 0), sums, 1)
         side = jnp.where(index < j, t[:, j], 0)
@@ -92,12 +90,14 @@ def triangular_power(t: Array, exponent: float | None) -> Array:
     eye = jnp.eye(len(t), dtype=t.dtype)
     digits, whole = math.modf(0.0 if exponent is None else abs(exponent))
 
-    def unfinished(state: Any) -> Array:
+    def unfinished(state: Arrays) -> Array:
+        """Whether digits remain, and the root is too far from 1 to sum."""
         root, _, digits, count = state
         far = abs(root - eye).sum(0).max() > 0.25
         return far & ((digits > 0) | (exponent is None)) & (count < 100)
 
-    def next_digit(state: Any) -> Any:
+    def next_digit(state: Arrays) -> Arrays:
+        """Take one more root, and multiply by it if its digit is 1."""
         root, product, digits, count = state
         root = triangular_root(root)
         product = jnp.where(digits >= 0.5, product @ root, product)
@@ -108,6 +108,7 @@ def triangular_power(t: Array, exponent: float | None) -> Array:
     root, product, rest, count = lax.while_loop(unfinished, next_digit, start)
 
     def add_term(step: Array, series: Array) -> Array:
+        """One step of Horner's scheme."""
         k = (TERMS - step).astype(t.real.dtype)
         return eye + (rest - k + 1) / k * ((root - eye) @ series)
 
@@ -181,7 +182,8 @@ assert np.allclose(found, (ahead - behind) / 2e-5)
 def schur(a: Array) -> tuple[Array, Array]:
     """``a = q @ t @ q†``, for a complex matrix with entries up to 1."""
 
-    def by_eigenvectors(a: Array) -> Any:
+    def by_eigenvectors(a: Array) -> Arrays:
+        """t and q from the eigenvectors, or NaN if t is no triangle."""
         q = jnp.linalg.qr(jnp.linalg.eig(a)[1])[0]
         t = q.conj().T @ a @ q
         error = abs(jnp.tril(t, -1)).max()
@@ -197,26 +199,25 @@ def schur(a: Array) -> tuple[Array, Array]:
     return t, q
 
 
-def factorize(name: str, a: Array) -> list[Array]:
+def factorize_square(method: str, a: Array) -> list[Array]:
     """The "svd" or "eigh" of square matrices, with the values as rows."""
     *batch, n, _ = a.shape
-    job = name, Packing([(n, n)]), None
-    found = factorize_p.bind(a.reshape(*batch, n * n), job=job)
+    job = Job(method, Packing([(n, n)]))
+    found = factorize(a.reshape(*batch, n * n), job=job)
     return [x.reshape(*batch, x.shape[-1] // n, n) for x in found]
 
 
 # %% [markdown]
-# A singular matrix may still have roots. As [on
-# NumPy](../6_numpy/06_expm.py), we put its null vectors first and make
-# their columns exactly zero. A shear of the basis then clears their rows too.
-# If that takes an enormous shear, there is a Jordan block at zero, and no
-# principal root.
+# A singular matrix may still have roots. As on NumPy, we put its null vectors
+# first and make their columns exactly zero. A shear of the basis then clears
+# their rows too. If that takes an enormous shear, there is a Jordan block at
+# zero, and no principal root.
 
 
 # %% tags=["export"]
 def split_schur(a: Array, noise: Array) -> tuple[Array, Array, Array]:
     """``a = basis @ t @ inverse``; values up to `noise` give zeros in t."""
-    _, s, vh = factorize("svd", a)
+    _, s, vh = factorize_square("svd", a)
     v, null = vh[::-1].conj().T, s[:, ::-1] <= noise
     t, q = schur(jnp.where(null, 0, v.conj().T @ a @ v))
     eye, v = jnp.eye(len(a), dtype=a.dtype), v @ q
@@ -241,7 +242,9 @@ def split_schur(a: Array, noise: Array) -> tuple[Array, Array, Array]:
 
 
 # %% tags=["export"]
-def with_zeros(t: Array, directions: list[Array], exponent: float) -> Array:
+def singular_derivative(
+    t: Array, directions: list[Array], exponent: float
+) -> Array:
     """`triangular_derivative`, where some rows and columns may be zero."""
     null = t.diagonal() == 0
     both = null & null[:, None]
@@ -282,8 +285,10 @@ def by_triangle(
     eye = jnp.eye(len(a), dtype=t.dtype)
     t = jnp.where(failed, eye, t - 2 * jnp.diag(w * tiny))
     turned = [inverse @ e @ basis * (1 / size) for e in directions]
-    derivative: Any = with_zeros if allows_zeros else triangular_derivative
-    found = derivative(t, turned, exponent)
+    if exponent and allows_zeros:
+        found = singular_derivative(t, turned, exponent)
+    else:
+        found = triangular_derivative(t, turned, exponent)
     if exponent is not None:
         found *= size**exponent
     elif not directions:
@@ -309,7 +314,7 @@ def by_eigh(
     exponent: float | None, noise: Array, a: Array, *directions: Array
 ) -> Array:
     """The power of a Hermitian stack, or its first derivative."""
-    w, v = factorize("eigh", 0.5 * a + 0.5 * dagger(a))
+    w, v = factorize_square("eigh", 0.5 * a + 0.5 * dagger(a))
     zero = (-noise[..., :1] <= w) & (w <= noise[..., 1:])
     w, safe = jnp.where(zero, 0, w), jnp.where(zero, 1, w).astype(a.dtype)
     f = jnp.log(safe) if exponent is None else safe**exponent
@@ -324,24 +329,32 @@ def by_eigh(
     return v @ (divided * (dagger(v) @ directions[0] @ v)) @ dagger(v)
 
 
+# %% [markdown]
+# Whether a stack is Hermitian is known only when the program runs, so both
+# ways are compiled.
+
+
+# %% tags=["export"]
 @cached(most=64)
-def power_derivative(exponent: float | None) -> Any:
+def power_derivative(exponent: float | None) -> Function:
     """The `evaluate` of `matrix_function`, for one exponent."""
 
     def general(*stacks: Array) -> Array:
+        """`by_triangle` for each matrix of a stack."""
         one = functools.partial(by_triangle, exponent)
-        (found,) = each(lambda *x: [jax.vmap(one)(*x)], *stacks)
+        (found,) = per_matrix(lambda *x: [jax.vmap(one)(*x)], *stacks)
         return found if stacks[1].dtype.kind == "c" else found.real
 
     @jax.jit  # so that equal calls are traced once
     def evaluate(noise: Array, a: Array, *directions: Array) -> Array:
+        """One derivative, by the Hermitian shortcut if that applies."""
         if len(directions) > 1:
             return general(noise, a, *directions)
         sizes = abs(a).max((1, 2), keepdims=True)
         skew = abs(a - dagger(a)) > 50 * np.finfo(a.dtype).eps * sizes
         shortcut = functools.partial(by_eigh, exponent)
         operands = noise, a, *directions
-        return lax.cond(anywhere(skew.any()), general, shortcut, *operands)
+        return lax.cond(any_in_batch(skew.any()), general, shortcut, *operands)
 
     return evaluate
 
@@ -362,12 +375,9 @@ def power(flat: Array, packing: Packing, exponent: float | None) -> Array:
     """See `Backend.power`."""
     if not packing.size:
         return flat
-    stacks = arrange([(n, n, n) for n, _ in packing.shapes], one_each)
-    rounding, frozen = (
-        NOISE * np.finfo(flat.dtype).eps,
-        lax.stop_gradient(flat),
-    )
-    whole, results = frobenius(frozen[None, None]), []
+    stacks = arrange([(n, n, n) for n, _ in packing.shapes], one_per_sheet)
+    rounding = NOISE * np.finfo(flat.dtype).eps
+    whole, results = frobenius(lax.stop_gradient(flat)[None, None]), []
     flat = jnp.where(jnp.isfinite(flat), flat, 0)
     for stack in stacks:
         a = to_stack(flat, packing, stack)

@@ -32,52 +32,44 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tenet.backends.jax.factorize import factorize_p
+from tenet.backends.jax.drivers import Job
+from tenet.backends.jax.factorize import factorize
+from tenet.backends.jax.internals import Arrays, Function, own_settings
 from tenet.backends.jax.primitives import matrix_function, with_rule
-from tenet.backends.jax.rules import Arrays, column_sizes
+from tenet.backends.jax.rules import column_sizes
 from tenet.backends.jax.spectral import (
     as_matrices,
     columns_of,
     stacks_of,
     to_rows,
 )
-from tenet.backends.jax.stacks import (
-    dagger,
-    from_stacks,
-    own_settings,
-    times,
-    to_stack,
-)
+from tenet.backends.jax.stacks import dagger, from_stacks, times, to_stack
 from tenet.blocks.packing import Array, Packing
 
 
 # %% tags=["export"]
 def are_close(
-    w: Array, f: Array, slope: Array, top: Arrays, share: float
+    w: Array, f: Array, slope: Array, peak: Arrays, share: float
 ) -> Array:
     """The pairs between which the slope changes by less than this share.
 
-    `top` has the magnitude of the largest value, and that of f there.
+    `peak` has the magnitude of the largest value, and that of f there.
     """
-    w, f, slope, (span, height) = lax.stop_gradient((w, f, slope, top))
+    w, f, slope, (span, height) = lax.stop_gradient((w, f, slope, peak))
     gaps = w - w.mT
     # An f such as exp(w) - 1 has the rounding of its largest value.
     size = abs(f) + abs(f.mT) + height * (abs(gaps) <= share * span)
-    explained = (
-        abs(f - f.mT - gaps * (slope + slope.mT) / 2) <= share**3 * size
-    )
+    error = abs(f - f.mT - gaps * (slope + slope.mT) / 2)
     steepness = abs(slope) + abs(slope.mT) + size / span
     agree = abs(slope - slope.mT) <= share * steepness
-    equal = abs(gaps) <= share**1.5 * abs(w)
-    return equal | equal.mT | (explained & agree)
+    tied = abs(gaps) <= share**1.5 * abs(w)
+    return tied | tied.mT | (agree & (error <= share**3 * size))
 
 
 def quotient(change: Array, gaps: Array, close: Array, limit: Array) -> Array:
@@ -85,9 +77,9 @@ def quotient(change: Array, gaps: Array, close: Array, limit: Array) -> Array:
     return jnp.where(close, limit, change / jnp.where(close, 1, gaps))
 
 
-def first_differences(w: Array, f: Array, slope: Array, top: Arrays) -> Array:
+def first_differences(w: Array, f: Array, slope: Array, peak: Arrays) -> Array:
     """``f[w_i, w_j]``, from rows of the values, of f and of f'."""
-    close = are_close(w, f, slope, top, 2 * np.finfo(w.dtype).eps ** (1 / 3))
+    close = are_close(w, f, slope, peak, 2 * np.finfo(w.dtype).eps ** (1 / 3))
     return quotient(f - f.mT, w - w.mT, close, (slope + slope.mT) / 2)
 
 
@@ -101,12 +93,11 @@ import matplotlib.pyplot as plt
 jax.config.update("jax_enable_x64", True)
 gaps = np.geomspace(1e-16, 1, 49)
 w = np.stack([0 * gaps, gaps], 1)[:, None]
+ours = first_differences(w, np.exp(w), np.exp(w), (1, np.e))
 estimates = {
     "quotient": (np.exp(gaps) - 1) / gaps,
     "mean slope": (np.exp(gaps) + 1) / 2,
-    "our choice": first_differences(w, np.exp(w), np.exp(w), (1, np.e))[
-        :, 0, 1
-    ],
+    "our choice": ours[:, 0, 1],
 }
 fig, ax = plt.subplots(figsize=(6, 2.8), layout="constrained")
 for (name, found), style in zip(estimates.items(), ("-", "-", "k.")):
@@ -133,9 +124,9 @@ def rows_agree(first: Array, share: float) -> Array:
     """The pairs of rows that differ by this share of their size at most."""
 
     def widen(spread: Array, column: Array) -> tuple[Array, None]:
-        return jnp.maximum(
-            spread, abs(column[:, None] - column[..., None])
-        ), None
+        """Take one more column into the largest differences of rows."""
+        differences = abs(column[:, None] - column[..., None])
+        return jnp.maximum(spread, differences), None
 
     start = jnp.zeros_like(first.real)
     spread, _ = lax.scan(widen, start, jnp.moveaxis(first, 2, 0))
@@ -144,14 +135,15 @@ def rows_agree(first: Array, share: float) -> Array:
 
 
 def second_order(*stacks: Array) -> Array:
-    """The derivatives of the quadratic term; `bend` is the row of f''."""
-    w, slope, bend, first, span, height, a, *directions = stacks
+    """The derivatives of the quadratic term; `second` is the row of f''."""
+    w, slope, second, first, span, height, a, *directions = stacks
     if len(directions) != 2:
         return jnp.zeros_like(a)
     share, gaps = np.finfo(w.dtype).eps ** 0.25, w.mT - w
     close = rows_agree(first, share)
-    close &= are_close(w, slope, bend, (span, height / span), 2 * share)
-    f_iij = quotient(slope.mT - first, gaps, close, (2 * bend.mT + bend) / 6)
+    close &= are_close(w, slope, second, (span, height / span), 2 * share)
+    limit = (2 * second.mT + second) / 6
+    f_iij = quotient(slope.mT - first, gaps, close, limit)
     apart, near = 0, 0
     for x, y in directions, directions[::-1]:
         apart += times(first * x, y) - times(x, first * y)
@@ -165,10 +157,11 @@ def second_order(*stacks: Array) -> Array:
 
 
 # %% tags=["export"]
-def limit_derivatives(orders: int) -> Any:
+def limit_derivatives(orders: int) -> Function:
     """The identity on some arrays, with only so many derivatives."""
 
-    def rule(primals: Arrays, tangents: Arrays) -> Any:
+    def rule(primals: Arrays, tangents: Arrays) -> tuple[Arrays, Arrays]:
+        """Pass the tangents on, with one derivative fewer left."""
         if not orders:
             raise NotImplementedError("funm has no third derivative")
         return limit_derivatives(orders - 1)(*primals), list(tangents)
@@ -186,10 +179,11 @@ def limit_derivatives(orders: int) -> Any:
 
 
 # %% tags=["export"]
-def expansion(f: Callable[[Array], Array], w: Array) -> list[Array]:
+def expansion(f: Function, w: Array) -> list[Array]:
     """f, f' and f'' at the values."""
 
     def slope(w: Array) -> Array:
+        """f' at each value."""
         return jax.jvp(f, (w,), (jnp.ones_like(w),))[1]
 
     value, smooth = f(w), jnp.isfinite(lax.stop_gradient(slope(w)))
@@ -212,13 +206,13 @@ def expansion(f: Callable[[Array], Array], w: Array) -> list[Array]:
 
 
 # %% tags=["export"]
-def expansion_anywhere(f: Callable[[Array], Array], w: Array) -> list[Array]:
+def complex_expansion(f: Function, w: Array) -> list[Array]:
     """The `expansion` at values that may or may not be real."""
     if w.dtype.kind != "c":
         return expansion(f, w)
     is_real = (w.imag == 0).all()
     real = expansion(f, jnp.where(is_real, w.real, abs(w)))
-    other: Any = [np.nan] * 3
+    other: Arrays = [np.nan] * 3
     with contextlib.suppress(TypeError, ValueError):  # f is for reals only
         other = expansion(f, jnp.where(is_real, 1 + 1j, w))
     return [jnp.where(is_real, x, y) for x, y in zip(real, other)]
@@ -231,7 +225,7 @@ def eigenbasis(
     eye = np.zeros(packing.size, flat.dtype)
     eye[packing.diagonal] = 1
     is_diagonal = ((flat == 0) | (eye == 1)).all() & jnp.isfinite(flat).all()
-    w, v = factorize_p.bind(hermitian, job=("eigh", packing, None))
+    w, v = factorize(hermitian, job=Job("eigh", packing))
     diagonal = flat[packing.diagonal]
     diagonal = jnp.where(jnp.isfinite(w), diagonal.real, diagonal)
     w = jnp.where(is_diagonal, diagonal, w)
@@ -248,7 +242,7 @@ def eigenbasis(
 
 # %% tags=["export"]
 # Zero in value, even where a slope is NaN.
-linear_term: Any = with_rule(
+linear_term: Function = with_rule(
     lambda _, e: jnp.zeros_like(e),
     lambda x, dx: (linear_term(*x), jax.jvp(jnp.multiply, x, dx)[1]),
 )
@@ -256,38 +250,28 @@ linear_term: Any = with_rule(
 
 @own_settings()
 def funm(
-    flat: Array,
-    hermitian: Array,
-    packing: Packing,
-    f: Callable[[Array], Array],
+    flat: Array, hermitian: Array, packing: Packing, f: Function
 ) -> Array:
     """See `TracingBackend.funm`."""
     frozen = lax.stop_gradient(flat)
     w, v = eigenbasis(frozen, lax.stop_gradient(hermitian), packing)
-    change, *terms = limit_derivatives(2)(
-        flat - frozen, *expansion_anywhere(f, w)
-    )
+    terms = complex_expansion(f, w)
+    change, *terms = limit_derivatives(2)(flat - frozen, *terms)
     dtype = jnp.result_type(flat, terms[0])
     stacks, results = stacks_of(packing), []
     sizes = tuple(n for n, _ in packing.shapes)
-    top = [abs(lax.stop_gradient(x)[abs(w).argmax()]) for x in (w, terms[0])]
+    peak = [abs(lax.stop_gradient(x)[abs(w).argmax()]) for x in (w, terms[0])]
     for stack in stacks:
         basis = to_stack(v.astype(dtype), packing, stack)
         e = dagger(basis) @ to_stack(change, packing, stack) @ basis
-        row, value, slope, bend = (
-            to_rows(x, packing, stack) for x in (w, *terms)
-        )
-        together = columns_of(stack, packing, sizes).together
-        first = jnp.where(
-            together, first_differences(row, value, slope, top), 0
-        )
-        hints = [row, slope, bend, first]
-        hints += [jnp.full((len(e), 1, 1), x) for x in top]
-        series = (
-            as_matrices(value, dtype)
-            + linear_term(first, e)
-            + matrix_function(second_order, e, hints)
-        )
+        row = to_rows(w, packing, stack)
+        value, slope, second = (to_rows(x, packing, stack) for x in terms)
+        first = first_differences(row, value, slope, peak)
+        first = jnp.where(columns_of(stack, packing, sizes).together, first, 0)
+        hints = [row, slope, second, first]
+        hints += [jnp.full((len(e), 1, 1), x) for x in peak]
+        series = as_matrices(value, dtype) + linear_term(first, e)
+        series += matrix_function(second_order, e, hints)
         results.append(basis @ series @ dagger(basis))
     return from_stacks(results, packing, stacks)
 

@@ -17,22 +17,23 @@ from tenet.backends.jax import funm as jax_funm
 from tenet.backends.jax import powers as jax_powers
 from tenet.backends.jax import qr as jax_qr
 from tenet.backends.jax import spectral as jax_spectral
+from tenet.backends.jax.internals import is_tracer, own_settings
 from tenet.backends.jax.primitives import with_rule
-from tenet.backends.jax.sparse import Shuffle, shuffle
-from tenet.backends.jax.stacks import (
-    arrange,
-    equal,
-    from_stacks,
-    one_each,
-    own_settings,
-    times,
-    to_stack,
-)
-from tenet.backends.jax.unbatched import each
+from tenet.backends.jax.sparse import apply_sparse
+from tenet.backends.jax.stacks import from_stacks, times, to_stack
+from tenet.backends.jax.unbatched import per_matrix
 from tenet.backends.numpy.backend import transposed
 from tenet.backends.protocol import Kernel, TracingBackend, get_backend
 from tenet.blocks.packing import Array, Packing
-from tenet.blocks.plans import Plan
+from tenet.blocks.plans import Plan, SparseMap
+from tenet.blocks.stacks import (
+    COLS,
+    INNER,
+    ROWS,
+    arrange,
+    group_equal,
+    one_per_sheet,
+)
 
 
 def dot(a: Array, b: Array) -> Array:
@@ -69,25 +70,19 @@ def norm(flat: Array, nested: bool = False) -> Array:
 
 def move(flat: Array, plan: Plan) -> Array:
     table = plan.table if plan.keeps_table else plan.make_table()
-    sources, targets = table.sources, table.targets
-    weights = table.weights if table.weighted else None
     flat = flat.astype(plan.mixing.result_type(flat.dtype))
-    return shuffle(
-        flat, Shuffle(sources, targets, weights, (flat.size, plan.target.size))
-    )
+    return apply_sparse(flat, table, plan.target.size)
 
 
 def adjoint(flat: Array, packing: Packing) -> Array:
     index = np.arange(packing.size)
-    by = Shuffle(transposed(index, packing), index, None, (flat.size,) * 2)
-    return shuffle(flat, by).conj()
+    matrix = SparseMap(transposed(index, packing), index)
+    return apply_sparse(flat, matrix, flat.size).conj()
 
 
 def diagonal(values: Array, packing: Packing) -> Array:
-    sizes = values.size, packing.size
-    return shuffle(
-        values, Shuffle(np.arange(values.size), packing.diagonal, None, sizes)
-    )
+    matrix = SparseMap(np.arange(values.size), packing.diagonal)
+    return apply_sparse(values, matrix, packing.size)
 
 
 def matmul(a: Array, b: Array, packings: Sequence[Packing]) -> Array:
@@ -99,8 +94,8 @@ def matmul(a: Array, b: Array, packings: Sequence[Packing]) -> Array:
         return jnp.zeros_like(a, dtype, result.size)
     products = [
         times(
-            to_stack(a.astype(dtype), left, stack.seen(0, 2)),
-            to_stack(b.astype(dtype), right, stack.seen(2, 1)),
+            to_stack(a.astype(dtype), left, stack.spanning(ROWS, INNER)),
+            to_stack(b.astype(dtype), right, stack.spanning(INNER, COLS)),
         )
         for stack in stacks
     ]
@@ -118,10 +113,12 @@ def blockwise(
         found = kernel(BACKEND, *matrices, *options)
         return [jnp.atleast_2d(x) for x in found]
 
-    classes = equal(list(zip(*[packing.shapes for packing in packings])))
-    stacks, results = list(map(one_each, classes)), []
+    classes = group_equal(list(zip(*[packing.shapes for packing in packings])))
+    stacks, results = list(map(one_per_sheet, classes)), []
     found = [
-        each(batch, *[to_stack(*pair, stack) for pair in zip(flats, packings)])
+        per_matrix(
+            batch, *[to_stack(*pair, stack) for pair in zip(flats, packings)]
+        )
         for stack in stacks
     ]
     for arrays in zip(*found):
@@ -133,7 +130,7 @@ def blockwise(
 
 def at_hand(array: Array) -> bool:
     """Whether NumPy can read this array where it lies."""
-    if isinstance(array, jax.core.Tracer):
+    if is_tracer(array):
         return False
     if isinstance(array, np.ndarray):
         return True
@@ -144,7 +141,7 @@ def at_hand(array: Array) -> bool:
 def beside(flat: Array, *others: Array) -> Array:
     """A NumPy array on the device to which one of the `others` is bound."""
     for other in others:
-        concrete = not isinstance(other, np.ndarray | jax.core.Tracer)
+        concrete = not (isinstance(other, np.ndarray) or is_tracer(other))
         if concrete and other.committed and len(other.devices()) == 1:
             return jax.device_put(flat, *other.devices())
     return jnp.asarray(flat)
@@ -199,7 +196,7 @@ class JaxBackend:
 
     def is_traced(self, flat: Array) -> bool:
         # An array that spans processes is as unreadable as a tracer.
-        return isinstance(flat, jax.core.Tracer) or not getattr(
+        return is_tracer(flat) or not getattr(
             flat, "is_fully_addressable", True
         )
 

@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,24 +11,20 @@ import numpy as np
 from jax import lax
 from jax.scipy.linalg import solve_triangular
 
-from tenet.backends.jax.drivers import anywhere
-from tenet.backends.jax.factorize import factorize_p
+from tenet.backends.jax.drivers import Job, any_in_batch
+from tenet.backends.jax.factorize import factorize
+from tenet.backends.jax.internals import Arrays, Function
 from tenet.backends.jax.primitives import matrix_function
 from tenet.backends.jax.rules import anti_hermitian
-from tenet.backends.jax.stacks import (
-    arrange,
-    dagger,
-    from_stacks,
-    one_each,
-    to_stack,
-)
+from tenet.backends.jax.stacks import dagger, from_stacks, to_stack
 from tenet.backends.jax.triangles import (
     normalised,
     triangular_derivative,
     triangular_power,
 )
-from tenet.backends.jax.unbatched import each
+from tenet.backends.jax.unbatched import per_matrix
 from tenet.blocks.packing import Array, Packing
+from tenet.blocks.stacks import arrange, one_per_sheet
 from tenet.cache import cached
 from tenet.dense.powers import NOISE, on_the_cut
 
@@ -37,7 +32,8 @@ from tenet.dense.powers import NOISE, on_the_cut
 def schur(a: Array) -> tuple[Array, Array]:
     """``a = q @ t @ q†``, for a complex matrix with entries up to 1."""
 
-    def by_eigenvectors(a: Array) -> Any:
+    def by_eigenvectors(a: Array) -> Arrays:
+        """t and q from the eigenvectors, or NaN if t is no triangle."""
         q = jnp.linalg.qr(jnp.linalg.eig(a)[1])[0]
         t = q.conj().T @ a @ q
         error = abs(jnp.tril(t, -1)).max()
@@ -53,17 +49,17 @@ def schur(a: Array) -> tuple[Array, Array]:
     return t, q
 
 
-def factorize(name: str, a: Array) -> list[Array]:
+def factorize_square(method: str, a: Array) -> list[Array]:
     """The "svd" or "eigh" of square matrices, with the values as rows."""
     *batch, n, _ = a.shape
-    job = name, Packing([(n, n)]), None
-    found = factorize_p.bind(a.reshape(*batch, n * n), job=job)
+    job = Job(method, Packing([(n, n)]))
+    found = factorize(a.reshape(*batch, n * n), job=job)
     return [x.reshape(*batch, x.shape[-1] // n, n) for x in found]
 
 
 def split_schur(a: Array, noise: Array) -> tuple[Array, Array, Array]:
     """``a = basis @ t @ inverse``; values up to `noise` give zeros in t."""
-    _, s, vh = factorize("svd", a)
+    _, s, vh = factorize_square("svd", a)
     v, null = vh[::-1].conj().T, s[:, ::-1] <= noise
     t, q = schur(jnp.where(null, 0, v.conj().T @ a @ v))
     eye, v = jnp.eye(len(a), dtype=a.dtype), v @ q
@@ -76,7 +72,9 @@ def split_schur(a: Array, noise: Array) -> tuple[Array, Array, Array]:
     return v @ (eye + shear), t, (eye - shear) @ v.conj().T
 
 
-def with_zeros(t: Array, directions: list[Array], exponent: float) -> Array:
+def singular_derivative(
+    t: Array, directions: list[Array], exponent: float
+) -> Array:
     """`triangular_derivative`, where some rows and columns may be zero."""
     null = t.diagonal() == 0
     both = null & null[:, None]
@@ -111,8 +109,10 @@ def by_triangle(
     eye = jnp.eye(len(a), dtype=t.dtype)
     t = jnp.where(failed, eye, t - 2 * jnp.diag(w * tiny))
     turned = [inverse @ e @ basis * (1 / size) for e in directions]
-    derivative: Any = with_zeros if allows_zeros else triangular_derivative
-    found = derivative(t, turned, exponent)
+    if exponent and allows_zeros:
+        found = singular_derivative(t, turned, exponent)
+    else:
+        found = triangular_derivative(t, turned, exponent)
     if exponent is not None:
         found *= size**exponent
     elif not directions:
@@ -124,7 +124,7 @@ def by_eigh(
     exponent: float | None, noise: Array, a: Array, *directions: Array
 ) -> Array:
     """The power of a Hermitian stack, or its first derivative."""
-    w, v = factorize("eigh", 0.5 * a + 0.5 * dagger(a))
+    w, v = factorize_square("eigh", 0.5 * a + 0.5 * dagger(a))
     zero = (-noise[..., :1] <= w) & (w <= noise[..., 1:])
     w, safe = jnp.where(zero, 0, w), jnp.where(zero, 1, w).astype(a.dtype)
     f = jnp.log(safe) if exponent is None else safe**exponent
@@ -140,23 +140,25 @@ def by_eigh(
 
 
 @cached(most=64)
-def power_derivative(exponent: float | None) -> Any:
+def power_derivative(exponent: float | None) -> Function:
     """The `evaluate` of `matrix_function`, for one exponent."""
 
     def general(*stacks: Array) -> Array:
+        """`by_triangle` for each matrix of a stack."""
         one = functools.partial(by_triangle, exponent)
-        (found,) = each(lambda *x: [jax.vmap(one)(*x)], *stacks)
+        (found,) = per_matrix(lambda *x: [jax.vmap(one)(*x)], *stacks)
         return found if stacks[1].dtype.kind == "c" else found.real
 
     @jax.jit  # so that equal calls are traced once
     def evaluate(noise: Array, a: Array, *directions: Array) -> Array:
+        """One derivative, by the Hermitian shortcut if that applies."""
         if len(directions) > 1:
             return general(noise, a, *directions)
         sizes = abs(a).max((1, 2), keepdims=True)
         skew = abs(a - dagger(a)) > 50 * np.finfo(a.dtype).eps * sizes
         shortcut = functools.partial(by_eigh, exponent)
         operands = noise, a, *directions
-        return lax.cond(anywhere(skew.any()), general, shortcut, *operands)
+        return lax.cond(any_in_batch(skew.any()), general, shortcut, *operands)
 
     return evaluate
 
@@ -171,12 +173,9 @@ def power(flat: Array, packing: Packing, exponent: float | None) -> Array:
     """See `Backend.power`."""
     if not packing.size:
         return flat
-    stacks = arrange([(n, n, n) for n, _ in packing.shapes], one_each)
-    rounding, frozen = (
-        NOISE * np.finfo(flat.dtype).eps,
-        lax.stop_gradient(flat),
-    )
-    whole, results = frobenius(frozen[None, None]), []
+    stacks = arrange([(n, n, n) for n, _ in packing.shapes], one_per_sheet)
+    rounding = NOISE * np.finfo(flat.dtype).eps
+    whole, results = frobenius(lax.stop_gradient(flat)[None, None]), []
     flat = jnp.where(jnp.isfinite(flat), flat, 0)
     for stack in stacks:
         a = to_stack(flat, packing, stack)

@@ -10,23 +10,23 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tenet.backends.jax.drivers import anywhere
-from tenet.backends.jax.primitives import in_both_modes, with_rule
+from tenet.backends.jax.drivers import any_in_batch
+from tenet.backends.jax.internals import Arrays
+from tenet.backends.jax.primitives import tangents_by_rule, with_rule
 from tenet.backends.jax.rules import (
-    Arrays,
     Rule,
     anti_hermitian,
     column_sizes,
     forward_width,
+    implicit_solve,
     matrix_sizes,
-    solution_of,
 )
 from tenet.backends.jax.stacks import dagger, times
-from tenet.backends.jax.svd_rules import NULL, outside, read_alone
+from tenet.backends.jax.svd_rules import NULL, project_out, read_without_value
 from tenet.blocks.packing import Array
 
 
-def below(a: Array) -> Array:
+def lower_part(a: Array) -> Array:
     """What a triangle with a real diagonal lacks, in the leading square."""
     square = a[..., : a.shape[1]]
     diagonal = anti_hermitian(square) * np.eye(a.shape[1], dtype=a.dtype)
@@ -34,8 +34,8 @@ def below(a: Array) -> Array:
 
 
 def as_turn(lower: Array) -> Array:
-    """The anti-Hermitian matrix with this part `below`."""
-    return below(lower) - dagger(jnp.tril(lower, -1))
+    """The anti-Hermitian matrix with this `lower_part`."""
+    return lower_part(lower) - dagger(jnp.tril(lower, -1))
 
 
 def solve_without(skip: Array, r: Array, b: Array) -> Array:
@@ -53,17 +53,18 @@ def tilt_solver(skip: Array, r: Array) -> Callable[[Array], Array]:
     late = small.cumsum(2) > 0
 
     def late_rows() -> tuple[Array, Array]:
+        """The two factors of the pseudo-inverse of the late rows."""
         u, s, vh = jnp.linalg.svd(jnp.where(late.mT, unit, 0))
-        return dagger(vh) * jnp.where(s > tolerance, 1 / s, 0)[
-            :, None
-        ], dagger(u)
+        inverses = jnp.where(s > tolerance, 1 / s, 0)
+        return dagger(vh) * inverses[:, None], dagger(u)
 
     # Multiplied out, these two would lose the digits of their small values.
     first, second = lax.cond(
-        anywhere(late.any()), late_rows, lambda: (0 * unit, 0 * unit)
+        any_in_batch(late.any()), late_rows, lambda: (0 * unit, 0 * unit)
     )
 
     def solve(b: Array) -> Array:
+        """Substitute in the early rows, and fit the late ones to the rest."""
         z = solve_without(late, unit, b)
         z += times(times(b - times(z, unit), first), second)
         return jnp.where(skip, 0, z * (1 / lengths))
@@ -82,6 +83,7 @@ class Pivots:
     """The diagonal of a frozen R, and what is rounding beside it."""
 
     def __init__(self, r: Array) -> None:
+        """Find the dependent columns, and raise their pivots to a floor."""
         count, eps = r.shape[1], np.finfo(r.dtype).eps
         lengths = column_sizes(r)
         self.scale = floor_scale(lengths.max(2, keepdims=True))
@@ -105,31 +107,39 @@ class QrSteps(Rule):
     """The three steps for ``a = q @ r``; `frozen` is r without floors."""
 
     def __init__(self, frozen: Array, q: Array, r: Array) -> None:
+        """Judge the pivots once, for all three steps."""
         self.pivots, self.q, self.r = Pivots(frozen), q, r
         self.tall = q.shape[1] > q.shape[2]
 
     def project(self, da: Array) -> tuple[Array, Arrays]:
+        """P, and the right sides for the turn and the tilt."""
         p = times(dagger(self.q), da)
-        return p, [below(p), outside(self.q, da)] if self.tall else [below(p)]
+        return p, [lower_part(p), project_out(self.q, da)] if self.tall else [
+            lower_part(p)
+        ]
 
     def solve(self, targets: Arrays, skips: Arrays) -> Arrays:
+        """The turn and the tilt, by triangular solves."""
         floored = self.pivots.floored
         solvers = [tilt_solver(skip, floored) for skip in skips[1:]]
 
         def equations(turns: Arrays) -> Arrays:
-            lower = below(times(as_turn(turns[0]), self.r))
+            """The targets that these turns would meet."""
+            lower = lower_part(times(as_turn(turns[0]), self.r))
             tilts = [times(z, self.r) for z in turns[1:]]
             return [jnp.where(skips[0], turns[0], lower), *tilts]
 
         def solved(sides: Arrays) -> Arrays:
-            lower = below(solve_without(skips[0], floored, sides[0]))
+            """The turns that meet these right sides."""
+            lower = lower_part(solve_without(skips[0], floored, sides[0]))
             return [lower, *map(operator.call, solvers, sides[1:])]
 
-        return solution_of(equations, solved, targets)
+        return implicit_solve(equations, solved, targets)
 
     def move(self, p: Array, turns: Arrays) -> Arrays:
+        """dQ and dR."""
         turn = as_turn(turns[0])
-        tilts = [outside(self.q, z) for z in turns[1:]]
+        tilts = [project_out(self.q, z) for z in turns[1:]]
         return [sum(tilts, times(self.q, turn)), p - times(turn, self.r)]
 
 
@@ -137,10 +147,12 @@ class QrRule(QrSteps):
     """The derivative of a QR whose factors may be used in any way."""
 
     def skip_forward(self, nested: bool) -> Arrays:
+        """The columns whose pivot is below a fixed width."""
         turn = self.pivots.within(forward_width(self.r.dtype, nested))
         return [turn, jnp.zeros_like(turn)] if self.tall else [turn]
 
     def skip_reverse(self, cotangents: Arrays, defects: Arrays) -> Arrays:
+        """Dependent columns, and small ones whose defect is rounding."""
         (q_bar, r_bar), pivots = cotangents, self.pivots
         slope = matrix_sizes(r_bar)
         sizes = column_sizes(q_bar) + slope * pivots.rows
@@ -151,7 +163,7 @@ class QrRule(QrSteps):
         near = pivots.sizes <= width * jnp.maximum(scale, pivots.scale)
         skips = [pivots.dependent | (near & free)]
         if self.tall:
-            alone = read_alone(self.q, q_bar, pivots.rows, slope)
+            alone = read_without_value(self.q, q_bar, pivots.rows, slope)
             skips.append(pivots.null & alone)
         return skips
 
@@ -161,8 +173,9 @@ def thin_qr_jvp(primals: Arrays, tangents: Arrays) -> tuple[Arrays, Arrays]:
     q, r = thin_qr(*primals)
     frozen = lax.stop_gradient(r)
     r = r - frozen + Pivots(frozen).floored
-    point = [frozen, q, r]
-    return [q, r], in_both_modes(QrRule, point, tangents[0], like=point[1:])
+    return [q, r], tangents_by_rule(
+        QrRule, [frozen, q, r], tangents[0], [q, r]
+    )
 
 
 thin_qr = with_rule(lambda a: list(jnp.linalg.qr(a)), thin_qr_jvp)

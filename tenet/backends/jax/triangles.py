@@ -7,12 +7,12 @@ An exponent of None means the logarithm.
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import solve_triangular
 
+from tenet.backends.jax.internals import Arrays
 from tenet.blocks.packing import Array
 from tenet.dense.powers import on_the_cut
 
@@ -20,11 +20,11 @@ from tenet.dense.powers import on_the_cut
 def triangular_root(t: Array) -> Array:
     """The principal square root of a complex upper triangular matrix."""
     values, index = t.diagonal(), jnp.arange(len(t))
-    roots = jnp.where(
-        on_the_cut(values), 1j * jnp.sqrt(-values), jnp.sqrt(values)
-    )
+    negative = on_the_cut(values)
+    roots = jnp.where(negative, 1j * jnp.sqrt(-values), jnp.sqrt(values))
 
     def add_column(j: Array, above: Array) -> Array:
+        """Solve for column j, above the diagonal."""
         sums = roots + roots[j]
         pivots = jnp.where((index < j) & (sums != 0), sums, 1)
         side = jnp.where(index < j, t[:, j], 0)
@@ -43,12 +43,14 @@ def triangular_power(t: Array, exponent: float | None) -> Array:
     eye = jnp.eye(len(t), dtype=t.dtype)
     digits, whole = math.modf(0.0 if exponent is None else abs(exponent))
 
-    def unfinished(state: Any) -> Array:
+    def unfinished(state: Arrays) -> Array:
+        """Whether digits remain, and the root is too far from 1 to sum."""
         root, _, digits, count = state
         far = abs(root - eye).sum(0).max() > 0.25
         return far & ((digits > 0) | (exponent is None)) & (count < 100)
 
-    def next_digit(state: Any) -> Any:
+    def next_digit(state: Arrays) -> Arrays:
+        """Take one more root, and multiply by it if its digit is 1."""
         root, product, digits, count = state
         root = triangular_root(root)
         product = jnp.where(digits >= 0.5, product @ root, product)
@@ -59,6 +61,7 @@ def triangular_power(t: Array, exponent: float | None) -> Array:
     root, product, rest, count = lax.while_loop(unfinished, next_digit, start)
 
     def add_term(step: Array, series: Array) -> Array:
+        """One step of Horner's scheme."""
         k = (TERMS - step).astype(t.real.dtype)
         return eye + (rest - k + 1) / k * ((root - eye) @ series)
 

@@ -3,100 +3,97 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import jax
 from jax import lax
-from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
 
-from tenet.backends.jax.stacks import own_settings
+from tenet.backends.jax.internals import (
+    Arrays,
+    ArrayType,
+    Function,
+    Lowering,
+    Operation,
+    define_primitive,
+    fill_zeros,
+    is_unknown,
+    own_settings,
+)
 from tenet.blocks.packing import Array
 
-each_p = Primitive("tenet_each")
-each_p.multiple_results = True
 
-
-def each(kernel: Any, *stacks: Array) -> Sequence[Array]:
+def per_matrix(kernel: Function, *stacks: Array) -> list[Array]:
     """``kernel(*stacks)``, which treats the matrices of a stack separately."""
     kernel = own_settings()(kernel)
     if jax.__version_info__ >= (0, 11, 2):
         return list(kernel(*stacks))
-    as_list = jax.jit(lambda *x: list(kernel(*x)))
-    return list(each_p.bind(*stacks, kernel=as_list))
+    return call_kernel(*stacks, kernel=jax.jit(lambda *x: list(kernel(*x))))
 
 
-def at_once(*stacks: Array, kernel: Any) -> Any:
-    return kernel(*stacks)
+def loop_if_large(
+    lowering: Lowering, first: ArrayType, *_: ArrayType, kernel: Function
+) -> Function:
+    """The kernel, in a loop if JAX would share the stack among threads."""
 
+    def in_a_loop(*stacks: Array) -> Arrays:
+        """Run the kernel on stacks of one matrix."""
+        found = lax.map(lambda x: kernel(*x), [x[:, None] for x in stacks])
+        return [x[:, 0] for x in found]
 
-def in_a_loop(*stacks: Array, kernel: Any) -> Any:
-    found = lax.map(lambda x: kernel(*x), [x[:, None] for x in stacks])
-    return [x[:, 0] for x in found]
-
-
-def lower_each(context: Any, *stacks: Any, kernel: Any) -> Any:
-    count, *shape = context.avals_in[0].shape
-    shared_out = count > 1 and count * math.prod(shape) * max(shape) > 8000
+    count, *shape = first.shape
+    threaded = count > 1 and count * math.prod(shape) * max(shape) > 8000
     # A loop would gather a stack that is spread over devices.
-    devices = getattr(context.module_context.axis_context, "num_devices", 1)
-    run = in_a_loop if shared_out and devices == 1 else at_once
-    return mlir.lower_fun(run)(context, *stacks, kernel=kernel)
+    return in_a_loop if threaded and lowering.devices == 1 else kernel
 
 
-def folded(function: Any, args: Any, axes: Any) -> Any:
-    """The `vmap` of a function of stacks, with the new axis first."""
-    stacks = jax.vmap(lambda *x: x, tuple(axes))(*args)
-    both = stacks[0].shape[:2]
-    found = function(*[lax.collapse(x, 0, 2) for x in stacks])
-    return jax.tree.map(lambda x: x.reshape(*both, *x.shape[1:]), found)
+def fold_batch(function: Function, stacks: Arrays, **params: Any) -> Arrays:
+    """The `vmap` of a function of stacks, by making the stacks higher."""
+    found = function(*[lax.collapse(x, 0, 2) for x in stacks], **params)
+    return [x.reshape(*stacks[0].shape[:2], *x.shape[1:]) for x in found]
 
 
-def each_batched(args: Any, axes: Any, *, kernel: Any) -> Any:
-    found = folded(functools.partial(each, kernel), args, axes)
-    return found, [0] * len(found)
+def kernel_jvp(
+    primals: Arrays, tangents: Arrays, kernel: Function
+) -> tuple[Arrays, Arrays]:
+    """The results and their tangents, each from a kernel of its own."""
 
-
-def each_jvp(primals: Any, tangents: Any, *, kernel: Any) -> Any:
-    def pushed(*x: Array) -> Any:
+    def pushforward(*x: Array) -> Any:
+        """The results' tangents, from the arguments and then theirs."""
         return jax.jvp(kernel, x[: len(primals)], x[len(primals) :])[1]
 
-    def values(*x: Array) -> Any:  # a rule may put floors under them
-        return jax.jvp(kernel, x, x)[0]
-
-    tangents = map(ad.instantiate_zeros, tangents)
-    return each(values, *primals), each(pushed, *primals, *tangents)
+    # The results too come from `jvp`, since a rule may put floors under them.
+    found = per_matrix(lambda *x: jax.jvp(kernel, x, x)[0], *primals)
+    return found, per_matrix(pushforward, *primals, *fill_zeros(tangents))
 
 
-def each_transposed(cotangents: Any, *args: Any, kernel: Any) -> Any:
-    linear = list(map(ad.is_undefined_primal, args))
-    points = [
-        ad.instantiate_zeros(ad.Zero(x.aval)) if unknown else x
-        for x, unknown in zip(args, linear)
-    ]
+def kernel_transpose(
+    cotangents: Arrays, args: Arrays, kernel: Function
+) -> Arrays:
+    """The cotangents of the arguments in which the kernel is linear."""
+    linear = list(map(is_unknown, args))
 
-    def pulled(*x: Array) -> Any:
-        def of_linear(*unknowns: Array) -> Any:
+    def pullback(*x: Array) -> Any:
+        """Those cotangents, from the arguments and the results' cotangents."""
+
+        def of_unknowns(*unknowns: Array) -> Any:
+            """The kernel, with its other arguments fixed."""
             rest = iter(unknowns)
             return kernel(*[next(rest) if k else y for y, k in zip(x, linear)])
 
-        _, pull = jax.vjp(of_linear, *itertools.compress(x, linear))
+        _, pull = jax.vjp(of_unknowns, *itertools.compress(x, linear))
         return pull(list(x[len(args) :]))
 
-    found = iter(each(pulled, *points, *map(ad.instantiate_zeros, cotangents)))
+    found = iter(per_matrix(pullback, *fill_zeros(args), *cotangents))
     return [next(found) if unknown else None for unknown in linear]
 
 
-each_p.def_impl(at_once)
-each_p.def_abstract_eval(
-    lambda *stacks, kernel: jax.make_jaxpr(kernel)(*stacks).out_avals
+call_kernel: Operation = define_primitive(
+    "tenet_per_matrix",
+    run=lambda *x, kernel: kernel(*x),
+    batch=lambda *x, kernel: fold_batch(call_kernel, x, kernel=kernel),
+    jvp=kernel_jvp,
+    transpose=kernel_transpose,
+    on_cpu=loop_if_large,
 )
-mlir.register_lowering(each_p, mlir.lower_fun(at_once))
-mlir.register_lowering(each_p, lower_each, "cpu")
-batching.primitive_batchers[each_p] = each_batched
-ad.primitive_jvps[each_p] = each_jvp
-ad.primitive_transposes[each_p] = each_transposed
