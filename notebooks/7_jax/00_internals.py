@@ -232,6 +232,8 @@ reverse = define_primitive(
 )
 x = np.arange(3, dtype="float32")
 gradient = jax.grad(lambda y: x @ reverse(y)[0])
-print(jax.make_jaxpr(gradient)(x))
+record = [step.primitive.name for step in jax.make_jaxpr(gradient)(x).eqns]
+print(record)
+assert record.count("reverse") == 2
 assert np.array_equal(jax.jit(gradient)(x), [2, 1, 0])
 assert np.array_equal(jax.vmap(reverse)(np.eye(3))[0], np.eye(3)[::-1])

@@ -206,7 +206,7 @@ def expansion(f: Function, w: Array) -> list[Array]:
 
 
 # %% tags=["export"]
-def complex_expansion(f: Function, w: Array) -> list[Array]:
+def real_or_complex_expansion(f: Function, w: Array) -> list[Array]:
     """The `expansion` at values that may or may not be real."""
     if w.dtype.kind != "c":
         return expansion(f, w)
@@ -255,7 +255,7 @@ def funm(
     """See `TracingBackend.funm`."""
     frozen = lax.stop_gradient(flat)
     w, v = eigenbasis(frozen, lax.stop_gradient(hermitian), packing)
-    terms = complex_expansion(f, w)
+    terms = real_or_complex_expansion(f, w)
     change, *terms = limit_derivatives(2)(flat - frozen, *terms)
     dtype = jnp.result_type(flat, terms[0])
     stacks, results = stacks_of(packing), []

@@ -116,7 +116,7 @@ def expansion(f: Function, w: Array) -> list[Array]:
     return [value, *[jnp.where(smooth, x, 0) + flag for x in (first, second)]]
 
 
-def complex_expansion(f: Function, w: Array) -> list[Array]:
+def real_or_complex_expansion(f: Function, w: Array) -> list[Array]:
     """The `expansion` at values that may or may not be real."""
     if w.dtype.kind != "c":
         return expansion(f, w)
@@ -156,7 +156,7 @@ def funm(
     """See `TracingBackend.funm`."""
     frozen = lax.stop_gradient(flat)
     w, v = eigenbasis(frozen, lax.stop_gradient(hermitian), packing)
-    terms = complex_expansion(f, w)
+    terms = real_or_complex_expansion(f, w)
     change, *terms = limit_derivatives(2)(flat - frozen, *terms)
     dtype = jnp.result_type(flat, terms[0])
     stacks, results = stacks_of(packing), []

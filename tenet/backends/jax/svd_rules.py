@@ -178,7 +178,7 @@ class PinvRule(SvdEquations):
     """The derivative of an SVD that is used only to invert its kept part."""
 
     def skip_forward(self, nested: bool) -> Arrays:
-        """Every turn but those across the cut, and the needless tilts."""
+        """Every turn but those across the cut; tilts as in the SVD."""
         skip = self.columns.same_side | ~self.columns.together
         return [skip | (self.gaps.divisors == 0), skip, *self.no_tilt]
 

@@ -57,7 +57,7 @@ def triangular_power(t: Array, exponent: float | None) -> Array:
         return root, product, 2 * digits % 1, count + 1
 
     product = jnp.linalg.matrix_power(t, int(whole))
-    start = t, product, jnp.array(digits, t.real.dtype), 0
+    start: Arrays = t, product, jnp.array(digits, t.real.dtype), 0
     root, product, rest, count = lax.while_loop(unfinished, next_digit, start)
 
     def add_term(step: Array, series: Array) -> Array:
