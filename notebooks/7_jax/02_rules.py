@@ -259,6 +259,11 @@ def by_division(
     )
 
 
+# %% [markdown]
+# Three small helpers serve all the rules.
+
+
+# %% tags=["export"]
 def anti_hermitian(a: Array) -> Array:
     """The anti-Hermitian part of each matrix."""
     return 0.5 * (a - dagger(a))

@@ -355,6 +355,11 @@ def as_matrices(row: Array, dtype: DType) -> Array:
     return row * jnp.eye(row.shape[2], dtype=dtype)[None]
 
 
+# %% [markdown]
+# One call factorizes the whole buffer, and each stack then takes its blocks.
+
+
+# %% tags=["export"]
 def on_sheets(flat: Array, job: Job) -> list[list[Array]]:
     """For each stack: the values as rows, and then the whole factors."""
     buffers, results = factorize(flat, job=job), []
