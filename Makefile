@@ -14,7 +14,7 @@ C_SOURCES := $(wildcard tenet/tiny/*.c tenet/tiny/c/*.[ch])
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/.has-core
-	@$(BIN)/python -m tests.demo
+	@$(BIN)/python -m book.demo
 
 # The two workers get a core each, so BLAS must not spin on both.
 test: lint
@@ -37,8 +37,8 @@ lint: $(VENV)/.has-test
 export: $(VENV)/.has-export
 	$(BIN)/python book/export.py
 
-validate: $(VENV)/.has-$(if $(ARGS),jax,core)
-	@$(BIN)/python -m tests.tensorkit "$(DATA)" $(ARGS)
+validate: $(VENV)/.has-jax
+	@$(BIN)/python -m book.validation "$(DATA)" $(ARGS)
 
 book: $(VENV)/.has-book
 	PATH="$(BIN):$$PATH" sphinx-build -q -W --keep-going book build/book

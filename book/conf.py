@@ -20,7 +20,7 @@ extensions = [
     "sphinx_copybutton",
     "sphinx_togglebutton",
 ]
-exclude_patterns = ["*.py", "data", "**/.ipynb_checkpoints"]
+exclude_patterns = ["*.py", "data", "validation", "**/.ipynb_checkpoints"]
 
 myst_enable_extensions = ["dollarmath", "colon_fence"]
 myst_heading_anchors = 3

@@ -1,9 +1,29 @@
-import jax
+"""Settings, and the fixtures that run one test on every backend."""
+
+import contextlib
+import importlib
+
 import pytest
 from hypothesis import HealthCheck, settings
 
-jax.config.update("jax_enable_x64", True)
-jax.config.update("jax_num_cpu_devices", 4)
+import tenet
+from tests.installed import HAS_JAX
+
+pytest.register_assert_rewrite(
+    "tests.checks",
+    "tests.dense.qr_checks",
+    "tests.showing",
+    "tests.storage.saving",
+)
+
+if HAS_JAX:
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_num_cpu_devices", 4)
+    tenet.enable_jax()
+else:
+    collect_ignore = ["backends/jax"]
 
 settings.register_profile(
     "quick",
@@ -26,19 +46,39 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
-@pytest.fixture(params=["by_jax", "by_numpy"])
-def route(request, monkeypatch):
-    """Compiled SVDs and eighs of any size take one route, then the other."""
-    threshold = {"by_jax": float("inf"), "by_numpy": 0}[request.param]
-    monkeypatch.setattr(
-        "tenet.backends.jax.factorize.WORTH_A_CALLBACK", threshold
-    )
-    jax.clear_caches()
-    yield request.param
-    jax.clear_caches()
+def with_jax(*parameters):
+    """These parameters if JAX is installed, and else none."""
+    return parameters if HAS_JAX else ()
 
 
-@pytest.fixture
-def compiled(monkeypatch):
-    """Send concrete JAX arrays through JAX's kernels too, not NumPy's."""
-    monkeypatch.setattr("tenet.backends.jax.backend.at_hand", lambda _: False)
+@contextlib.contextmanager
+def taking(path):
+    """Take a path through the library, and name the backend of its arrays."""
+    if path == "reference":
+        with tenet.reference():
+            yield "numpy"
+    else:
+        yield path
+
+
+@pytest.fixture(params=["reference", "numpy", *with_jax("jax")])
+def on(request):
+    """Puts a tensor on a backend."""
+    with taking(request.param) as backend:
+        yield lambda t: t.to_backend(backend)
+
+
+@pytest.fixture(params=["reference", "numpy", *with_jax("jax", "jit")])
+def run(request):
+    """Calls a function on a tensor: directly, or compiled."""
+    if request.param == "jit":
+        yield lambda f, t: jax.jit(lambda t: f(t))(t)
+    else:
+        with taking(request.param) as backend:
+            yield lambda f, t: f(t.to_backend(backend))
+
+
+@pytest.fixture(params=["numpy", *with_jax("jax.numpy")])
+def xp(request):
+    """An array library."""
+    return importlib.import_module(request.param)

@@ -1,10 +1,13 @@
 """Symmetries, strategies and small helpers that the tests share."""
 
+import string
+from pathlib import Path
+
 import numpy as np
 from hypothesis import strategies as st
 
 import tenet
-from tenet import IN, OUT, GradedSpace, Leg, SymmetricTensor
+from tenet import IN, OUT, GradedSpace, Leg, SymmetricTensor, linalg
 from tenet.symmetry import (
     SU2,
     U1,
@@ -17,6 +20,7 @@ from tenet.symmetry import (
     fZ2,
 )
 
+ROOT = Path(__file__).parents[1]
 SPINS = [SU2Sector(two_j) for two_j in range(4)]
 GROUPS = {
     Trivial: [0],
@@ -39,6 +43,7 @@ ANYONS = {
 SYMMETRIC = GROUPS | FERMIONS
 POOLS = SYMMETRIC | ANYONS
 DTYPES = [np.float64, np.complex128, np.float32, np.complex64]
+DOUBLES = [float, complex]
 
 
 @st.composite
@@ -130,3 +135,82 @@ def assert_close(a, b, tolerance=None):
 
 def assert_isometry(u):
     assert_close(tenet.adjoint(u) @ u, tenet.identity(u.domain))
+
+
+def diagonal(*blocks, provider=U1, labels=None):
+    labels = labels or range(len(blocks))
+    return matrix_map(dict(zip(labels, map(np.diag, blocks))), provider)
+
+
+def values(s):
+    return np.diagonal(s.to_dense())
+
+
+def bond(**table):
+    return GradedSpace.new(U1, {int(q[1:]): m for q, m in table.items()})
+
+
+TRACEABLE = [
+    linalg.svd,
+    linalg.svdvals,
+    linalg.qr,
+    linalg.lq,
+    linalg.polar,
+    linalg.eigh,
+    linalg.eigvalsh,
+    linalg.eig,
+    linalg.eigvals,
+    linalg.expm,
+    linalg.inv,
+    linalg.pinv,
+    linalg.sqrtm,
+    linalg.cholesky,
+]
+
+
+def with_an_infinity():
+    a = np.arange(1.0, 10).reshape(3, 3)
+    a[0, 0] = np.inf
+    return matrix_map({0: a})
+
+
+def assert_arrays_close(t, ours, theirs):
+    gap = np.linalg.norm(np.ravel(ours - theirs))
+    assert gap <= rounding(t) * max(1, np.linalg.norm(np.ravel(theirs)))
+
+
+@st.composite
+def networks(draw, pools):
+    """An equation and tensors: any graph, with loops and open legs."""
+    provider = draw(st.sampled_from(list(pools)))
+    count = draw(st.sampled_from([3, 2, 4, 1]))
+    ends, free = [[] for _ in range(count)], ""
+    for letter in string.ascii_letters[
+        : draw(st.integers(count + 1, count + 3))
+    ]:
+        leg = draw(legs_over(provider, largest=2))
+        leg = Leg(
+            GradedSpace.new(
+                provider, dict(leg.space.sectors[:2]) | {provider.unit: 1}
+            ),
+            *leg[1:],
+        )
+        legs = [leg, leg.mirrored().on(draw(st.sampled_from([OUT, IN])))]
+        if len(free) < 3 and draw(st.integers(0, 2)) == 0:
+            legs, free = legs[:1], free + letter
+        for leg in legs:
+            room = [x for x in ends if len(x) <= min(map(len, ends)) + 1]
+            draw(st.sampled_from(room)).append((letter, leg))
+    ends = [draw(st.permutations(x)) for x in ends if x]
+    terms = ",".join("".join(letter for letter, _ in x) for x in ends)
+    operands = [
+        SymmetricTensor.random(
+            [leg for _, leg in x], seed, draw(st.sampled_from(DOUBLES))
+        )
+        for seed, x in enumerate(ends)
+    ]
+    return terms + "->" + "".join(draw(st.permutations(free))), operands
+
+
+def dense(x):
+    return x.to_dense() if isinstance(x, SymmetricTensor) else x

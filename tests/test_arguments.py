@@ -24,8 +24,7 @@ from tenet.symmetry import (
     U1Sector,
     ZNProvider,
 )
-from tests.examples import assert_close, matrix_map
-from tests.test_cases import TRACEABLE
+from tests.examples import TRACEABLE, assert_close, matrix_map
 
 V, W = GradedSpace.new(U1, {0: 2, 1: 1}), GradedSpace.new(U1, {0: 3})
 SQUARE = SymmetricTensor.random([Leg(V, OUT), Leg(V, IN)], 0)
@@ -295,12 +294,10 @@ def test_arrays_as_people_hold_them():
         assert np.array_equal(matrix_map({0: array}).to_dense(), a)
 
 
-def test_mixed_types_and_backends():
+def test_mixed_types_and_backends(on):
     s = linalg.svdvals(SQUARE)
     variants = [
-        x
-        for t in (SQUARE, s)
-        for x in (t, t.astype(np.complex64), t.to_backend("jax"))
+        x for t in (SQUARE, s) for x in (t, t.astype(np.complex64), on(t))
     ]
     for a, b in itertools.product(variants, repeat=2):
         x, y = np.asarray(a.to_dense()), np.asarray(b.to_dense())
@@ -317,12 +314,11 @@ def test_mixed_types_and_backends():
 
 
 @pytest.mark.parametrize("provider", [U1, SU2, Fibonacci], ids=repr)
-@pytest.mark.parametrize("backend", ["numpy", "jax"])
-def test_empty_spaces(provider, backend):
+def test_empty_spaces(provider, on):
     empty = GradedSpace.new(provider, {})
-    t = tenet.identity(
-        [empty, GradedSpace.new(provider, {provider.unit: 2})]
-    ).to_backend(backend)
+    t = on(
+        tenet.identity([empty, GradedSpace.new(provider, {provider.unit: 2})])
+    )
     for function in TRACEABLE:
         found = function(t)
         assert all(

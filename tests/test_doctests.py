@@ -8,8 +8,14 @@ import numpy as np
 import pytest
 
 import tenet
+from tests.installed import HAS_JAX
 
-MODULES = [m.name for m in pkgutil.walk_packages(tenet.__path__, "tenet.")]
+NEED_JAX = "tenet.backends.jax.", "tenet.ad.", "tenet.pytree."
+MODULES = [
+    module.name
+    for module in pkgutil.walk_packages(tenet.__path__, "tenet.")
+    if HAS_JAX or not f"{module.name}.".startswith(NEED_JAX)
+]
 
 
 def run_examples(module):

@@ -6,16 +6,19 @@ import sys
 
 import pytest
 
-from tests.tensorkit.compare import TOLERANCE, cases_of, compare
-from tests.tensorkit.records import REFERENCE, read
+from book.validation.compare import TOLERANCE, cases_of, compare
+from book.validation.records import read
+from tests.examples import ROOT
+from tests.installed import HAS_JAX
 
 DATA = read()
 CASES = list(cases_of(DATA))
 
 
 @pytest.mark.parametrize("case", CASES, ids=[case[0] for case in CASES])
-def test_agrees(case):
-    errors = compare(*case[1:])
+@pytest.mark.parametrize("path", ["reference", "numpy"])
+def test_agrees(path, case):
+    errors = compare(*case[1:], path)
     assert errors
     assert {k: max(v) for k, v in errors.items() if max(v) > TOLERANCE} == {}
 
@@ -33,11 +36,18 @@ def test_validate_exit_status(tmp_path, error):
     path.write_bytes(
         gzip.compress(json.dumps({"dense_cases": [case]}).encode())
     )
+    paths = (
+        ["reference", "numpy", "jax"] if HAS_JAX else ["reference", "numpy"]
+    )
+    options = [] if HAS_JAX else ["--paths", *paths]
     done = subprocess.run(
-        [sys.executable, "-m", "tests.tensorkit", path],
-        cwd=REFERENCE.parents[3],
+        [sys.executable, "-m", "book.validation", path, *options],
+        cwd=ROOT,
         capture_output=True,
         text=True,
     )
     assert done.returncode == bool(error)
     assert ("MISMATCH" in done.stdout) == bool(error)
+    assert done.stdout.splitlines()[1].split()[2:] == paths
+    for name in paths:
+        assert (f"MISMATCH on {name}," in done.stdout) == bool(error)

@@ -11,26 +11,25 @@
 # tensors of twelve symmetries, with the Julia script that made it. For each
 # tensor it records several leg moves, and for each of those the spectra,
 # truncations, null spaces, polar factors and exponentials. It also has closed
-# networks of fermions. We recompute all of it. `make validate
-# DATA=file.json.gz` does the same for any such file.
+# networks of fermions. We recompute all of it twice: on the plain reference
+# path, and on the tuned NumPy path that runs by default, whose differences the
+# picture shows. `make validate DATA=file.json.gz` does the same for any such
+# file, and on JAX arrays too.
 
 # %%
-import sys
-from pathlib import Path
-
 import numpy as np
 
 import tenet
-
-sys.path.append(str(Path(tenet.__file__).parents[1]))  # the checkout
-from tests.tensorkit.compare import compare, compare_all
-from tests.tensorkit.records import Reader, read
+from book.validation.compare import compare, compare_all
+from book.validation.records import Reader, read
 
 data = read()
-errors, mismatches = compare_all(data)
-worst = max(max(gaps) for gaps in errors.values())
-assert not mismatches and worst < 1e-10
-print(f"{sum(map(len, errors.values()))} checks, the worst off by {worst:.0e}")
+for path in "reference", "numpy":
+    errors, mismatches = compare_all(data, path)
+    checks = sum(map(len, errors.values()))
+    worst = max(max(gaps) for gaps in errors.values())
+    assert not mismatches and worst < 1e-10
+    print(f"{path:>9}: {checks} checks, the worst off by {worst:.0e}")
 
 # %% tags=["hide-input"]
 import matplotlib.pyplot as plt

@@ -10,20 +10,16 @@
 # needs none, so we borrow it from the [last chapter](02_dmrg.py) as it stands.
 
 # %%
-import sys
 from functools import partial, reduce
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 import scipy.sparse as sparse
 
 import tenet
+from book.reuse import algorithm_of
 from tenet import IN, OUT, GradedSpace, Leg, SymmetricTensor, adjoint, einsum
 from tenet.symmetry import SU2, U1, SU2Sector, fZ2
-
-sys.path.append(str(Path(tenet.__file__).parents[1]))  # the checkout
-from book.reuse import algorithm_of
 
 dmrg = algorithm_of("9_physics/02_dmrg.py").dmrg
 

@@ -13,18 +13,14 @@
 
 # %%
 import itertools
-import sys
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 
 import tenet
+from book.reuse import algorithm_of
 from tenet import GradedSpace
 from tenet.symmetry import Fibonacci
-
-sys.path.append(str(Path(tenet.__file__).parents[1]))  # the checkout
-from book.reuse import algorithm_of
 
 dmrg = algorithm_of("9_physics/02_dmrg.py").dmrg
 

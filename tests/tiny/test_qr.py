@@ -10,47 +10,24 @@ from hypothesis.extra.numpy import arrays
 
 from tenet import dense, tiny
 from tenet.dense.trials import conditioned, orthogonality_loss
+from tests.dense.qr_checks import IN_NUMPY, check_qr, each, gaussian
 
-IN_NUMPY = {
-    "dense.mgs": dense.mgs,
-    "dense.hqr": dense.hqr,
-    "dense.hqr-complete": partial(dense.hqr, mode="complete"),
-}
 IN_C = {
     "tiny.mgs": tiny.mgs,
     "tiny.hqr": partial(tiny.hqr, mode="reduced"),
     "tiny.hqr-complete": tiny.hqr,
 }
+
+
 ALL = IN_NUMPY | IN_C
 THIN = {name: f for name, f in ALL.items() if "complete" not in name}
-
-
-def each(methods):
-    return pytest.mark.parametrize("qr", methods.values(), ids=methods)
-
-
-def check_qr(a, q, r, orthogonal=True):
-    """Within 40 roundings, 4.8e-6 in float32, column by column."""
-    info = np.finfo(q.dtype)
-    tolerance = 40 * float(info.eps)
-    assert r.dtype == q.dtype and not np.tril(r, -1).any()
-    assert (r.diagonal().real >= 0).all() and not r.diagonal().imag.any()
-    assert not orthogonal or orthogonality_loss(q) <= tolerance
-    a, q, r = (np.asarray(x, np.result_type(x, "d")) for x in (a, q, r))
-    miss = np.hypot.reduce(abs(q @ r - a), axis=0, initial=0)
-    size = np.hypot.reduce(abs(a), axis=0, initial=0)
-    underflow = 4 * a.size * float(info.smallest_subnormal)
-    assert (miss <= tolerance * size + underflow).all()
-
-
-def gaussian(shape, dtype=np.float32, seed=0):
-    x, y = np.random.default_rng(seed).standard_normal((2, *shape))
-    return (x + 1j * y if np.dtype(dtype).kind == "c" else x).astype(dtype)
 
 
 tall_shapes = st.tuples(st.integers(1, 20), st.integers(0, 20)).map(
     lambda sizes: (sum(sizes), sizes[0])
 )
+
+
 entries = st.one_of(
     st.integers(-2, 2).map(float),
     st.floats(-(2.0**120), 2.0**120, width=32),
@@ -194,24 +171,3 @@ def test_a_triangle_is_left_exactly_alone(qr):
     a = abs(np.triu(gaussian((11, 11))))
     q, r = qr(a)
     assert (q == np.eye(11)).all() and (r == a).all()
-
-
-@each(IN_NUMPY)
-@given(
-    shape=st.tuples(st.integers(0, 7), st.integers(0, 7)),
-    rank=st.integers(0, 7),
-    dtype=st.sampled_from("fdFD"),
-    power=st.sampled_from([-1.03, -0.9, 0, 0.9]),
-)
-def test_numpy_takes_any_shape_and_precision(qr, shape, rank, dtype, power):
-    m, n = shape
-    a = gaussian((m, rank), dtype) @ gaussian((rank, n), dtype, seed=1)
-    a *= 2.0 ** int(power * np.finfo(dtype).maxexp)
-    q, r = qr(a)
-    assert q.dtype == a.dtype
-    check_qr(a, q, r)
-
-
-@each(IN_NUMPY)
-def test_numpy_factors_integers_in_double_precision(qr):
-    assert qr(np.int8([[-128], [1]]))[0].dtype == np.float64
