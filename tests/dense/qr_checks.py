@@ -5,8 +5,12 @@ from functools import partial
 import numpy as np
 import pytest
 
+from book.reuse import algorithm_of
 from tenet import dense
-from tenet.dense.trials import orthogonality_loss
+
+CHAPTER = algorithm_of("1_matrices/01_gram_schmidt.py")
+conditioned = CHAPTER.conditioned
+orthogonality_loss = CHAPTER.orthogonality_loss
 
 IN_NUMPY = {
     "dense.mgs": dense.mgs,

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tenet import tiny
-from tenet.dense.trials import conditioned
+from tests.dense.qr_checks import conditioned
 
 
 def exact_solution(a, b):

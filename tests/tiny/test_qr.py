@@ -9,8 +9,14 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from tenet import dense, tiny
-from tenet.dense.trials import conditioned, orthogonality_loss
-from tests.dense.qr_checks import IN_NUMPY, check_qr, each, gaussian
+from tests.dense.qr_checks import (
+    IN_NUMPY,
+    check_qr,
+    conditioned,
+    each,
+    gaussian,
+    orthogonality_loss,
+)
 
 IN_C = {
     "tiny.mgs": tiny.mgs,
