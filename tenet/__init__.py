@@ -4,8 +4,10 @@ import importlib
 import sys
 from types import ModuleType
 
-from tenet import dense, display, limits, symmetry, tiny
+from tenet import backends, cache, dense, display, limits, symmetry, tiny
 from tenet import ops as ops
+from tenet.backends.reference import reference
+from tenet.backends.registry import enable_jax
 from tenet.errors import CapabilityError, StructureChangingError
 from tenet.ops import linalg
 from tenet.ops.arithmetic import allclose, inner, norm
@@ -31,7 +33,7 @@ from tenet.structure.layout import Structure
 from tenet.structure.legs import IN, OUT, Leg, Side
 from tenet.structure.spaces import GradedSpace
 from tenet.structure.trees import FusionTree
-from tenet.tensor import SymmetricTensor, enable_jax
+from tenet.tensor import SymmetricTensor
 
 __all__ = [
     "IN",
@@ -46,7 +48,9 @@ __all__ = [
     "SymmetricTensor",
     "adjoint",
     "allclose",
+    "backends",
     "braid",
+    "cache",
     "charged_operator",
     "compose",
     "dagger",
@@ -70,6 +74,7 @@ __all__ = [
     "linalg",
     "load",
     "norm",
+    "reference",
     "remove_leg",
     "repartition",
     "save",
@@ -88,6 +93,8 @@ __all__ = [
     "twist",
 ]
 
+backends.registry.ON_DEMAND["jax"].append("tenet.pytree")
+backends.registry.get_backend("numpy")
 sys.modules["tenet.linalg"] = linalg  # for `from tenet.linalg import svd`
 
 

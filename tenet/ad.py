@@ -1,4 +1,4 @@
-# Exported from notebooks/7_jax/11_backend.py
+# Exported from notebooks/7_jax/12_pytree.py
 """Gradients with respect to the inner product of tensors."""
 
 from __future__ import annotations
@@ -10,17 +10,23 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from tenet.backends import registry
+from tenet.blocks.packing import Array
 from tenet.ops.arithmetic import weighted
-from tenet.tensor import SymmetricTensor, enable_jax, wrap
+from tenet.tensor import SymmetricTensor, wrap
 
-enable_jax()
+registry.enable_jax()
 
 
-def as_direction(gradient: Any) -> Any:
-    def convert(g: Any) -> Any:
+def _as_direction(gradient: Any) -> Any:
+    """A pytree of JAX's gradients, as geometric ones."""
+
+    def convert(g: Array) -> Array:
+        """One tensor or array."""
         if not isinstance(g, SymmetricTensor):
             return g.conj() if jnp.iscomplexobj(g) else g
-        return wrap(g.structure, weighted(g.structure, g.data.conj(), -1.0))
+        blocks = g.blocks.with_array(g.blocks.array.conj())
+        return weighted(wrap(g.structure, blocks), -1.0)
 
     return jax.tree.map(
         convert, gradient, is_leaf=lambda x: isinstance(x, SymmetricTensor)
@@ -35,8 +41,9 @@ def value_and_grad(
 
     @functools.wraps(function)
     def geometric(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        """The value and the gradient."""
         value, gradient = stored(*args, **kwargs)
-        return value, as_direction(gradient)
+        return value, _as_direction(gradient)
 
     return geometric
 
@@ -64,6 +71,7 @@ def grad(
 
     @functools.wraps(function)
     def gradient(*args: Any, **kwargs: Any) -> Any:
+        """The gradient, and any auxiliary result."""
         value, found = both(*args, **kwargs)
         return (found, value[1]) if has_aux else found
 

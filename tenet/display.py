@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from html import escape
 from typing import NamedTuple
 
-from tenet.backends.protocol import get_backend
+from tenet.backends.registry import backend_of, owner_of
 from tenet.errors import CapabilityError
 from tenet.ops.linalg.selection import BondSelection
 from tenet.structure.legs import Leg
 from tenet.structure.spaces import GradedSpace
 from tenet.symmetry.protocol import Sector, Symmetry
-from tenet.tensor import SymmetricTensor, stored
+from tenet.tensor import SymmetricTensor
 
 MAX_CHIPS, MAX_LEGS_SHOWN = 10, 10
 ACCENT, GREY = "#3a86d4", "#8c8c8c"  # both show on white and on black
@@ -121,16 +121,13 @@ def leg_html(leg: Leg) -> str:
 
 def contents(t: SymmetricTensor) -> list[str]:
     """The type and number of the entries, whatever stands in for them."""
-    data = stored(t)
+    data, size = t.blocks.array, t.structure.packing.size
     kind = getattr(data, "dtype", "no data")
-    facts = [
-        str(t.dtype if str(kind).startswith("complex") else kind),
-        counted(t.structure.packing.size, "entry", "entries"),
-    ]
+    facts = [str(kind), counted(size, "entry", "entries")]
     if batch := getattr(data, "shape", ())[:-1]:
         facts.append("batch of " + " × ".join(map(str, batch)))
-    if type(data).__module__.startswith("jax"):
-        facts.append("traced" if get_backend("jax").is_traced(data) else "jax")
+    if (backend := owner_of(data)) and backend is not backend_of():
+        facts.append("traced" if backend.is_traced(data) else backend.name)
     return facts
 
 

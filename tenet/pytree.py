@@ -1,17 +1,17 @@
-# Exported from notebooks/7_jax/11_backend.py
+# Exported from notebooks/7_jax/12_pytree.py
 """Registration of SymmetricTensor with JAX."""
 
 from __future__ import annotations
-
-from typing import Any
 
 import jax
 import numpy as np
 from jax import export
 
-import tenet
+from tenet.backends.jax.internals import Arrays
 from tenet.blocks.packing import Array
+from tenet.blocks.storage import Blocks
 from tenet.ops.construct import Labelled, LabelledBlocks
+from tenet.storage.legs import from_bytes, to_bytes
 from tenet.structure.layout import Structure
 from tenet.tensor import SymmetricTensor, wrap
 
@@ -19,17 +19,18 @@ from tenet.tensor import SymmetricTensor, wrap
 def flatten(t: SymmetricTensor) -> tuple[tuple[Array], Structure]:
     """The one leaf of a tensor, and its static part."""
     leaf = t.data
-    if t._from_complex:
+    if t.blocks.of_complex_map:
         leaf = leaf.astype(np.promote_types(leaf.dtype, np.complex64))
     return (leaf,), t.structure
 
 
-def unflatten(structure: Structure, leaves: Any) -> SymmetricTensor:
+def unflatten(structure: Structure, leaves: Arrays) -> SymmetricTensor:
+    """The tensor with this leaf."""
     # JAX also passes batches and placeholders, so nothing can be checked.
     (leaf,) = leaves
     if type(leaf) is np.ndarray and leaf.flags.writeable:
         leaf = leaf.copy()
-    return wrap(structure, leaf)
+    return wrap(structure, Blocks(structure.packing, leaf))
 
 
 def register() -> None:
@@ -44,6 +45,6 @@ def register() -> None:
     export.register_pytree_node_serialization(
         SymmetricTensor,
         serialized_name="tenet.SymmetricTensor",
-        serialize_auxdata=tenet.storage.legs.to_bytes,
-        deserialize_auxdata=tenet.storage.legs.from_bytes,
+        serialize_auxdata=to_bytes,
+        deserialize_auxdata=from_bytes,
     )

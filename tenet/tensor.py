@@ -3,23 +3,23 @@
 
 from __future__ import annotations
 
-import functools
-import importlib
 from collections.abc import Iterable, Mapping
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 import tenet
 from tenet.arguments import as_dtype
-from tenet.backends.protocol import backend_of, get_backend
-from tenet.blocks.packing import Array
+from tenet.backends.registry import as_array, backend_of, dtype_of, get_backend
+from tenet.blocks.packing import Array, DType, Matrix
+from tenet.blocks.storage import Blocks, alike, as_blocks
 from tenet.structure.layout import Structure, as_structure
 from tenet.structure.legs import Leg
 from tenet.symmetry.protocol import Symmetry
 
-freeze: Any = np.ndarray.setflags  # `write` by position is thrice as quick
+Legs: TypeAlias = Structure | Iterable[Leg]
+Scalar: TypeAlias = Any  # a number, or a backend's array without axes
 
 
 class SymmetricTensor:
@@ -37,40 +37,32 @@ class SymmetricTensor:
     ((3, 3), 5)
     """
 
-    __slots__ = ("_data", "_diagonal", "_from_complex", "structure")
+    __slots__ = ("blocks", "structure")
     __array_ufunc__ = None  # so that NumPy scalars defer to __rmul__
-    structure: Structure
-    _data: Array
-    _diagonal: Array
-    _from_complex: bool  # under a JAX trace it would have been complex
 
-    def __init__(
-        self, legs: Structure | Iterable[Leg], data: ArrayLike
-    ) -> None:
-        self.structure = as_structure(legs)
-        self._diagonal, self._from_complex = None, False
-        self._data = as_array(data).copy()
-        if self._data.shape != (self.structure.packing.size,):
+    def __init__(self, legs: Legs, data: ArrayLike) -> None:
+        """A tensor with a copy of `data`, as the property gives them."""
+        self.structure, array = as_structure(legs), as_array(data)
+        packing, xp = self.structure.packing, backend_of(array).xp
+        if array.shape != (packing.size,):
             raise ValueError(
-                f"these legs store a vector of {self.structure.packing.size} "
-                f"entries, not an array of shape {self._data.shape}; for a "
-                "dense array use SymmetricTensor.from_dense"
+                f"these legs store a vector of {packing.size} entries, not an "
+                f"array of shape {array.shape}; for a dense array use "
+                "SymmetricTensor.from_dense"
             )
+        self.blocks = Blocks(packing, xp.asarray(array, copy=True))
 
     @classmethod
-    def zeros(
-        cls, legs: Structure | Iterable[Leg], dtype: DTypeLike = float
-    ) -> SymmetricTensor:
+    def zeros(cls, legs: Legs, dtype: DTypeLike = float) -> SymmetricTensor:
         """The zero tensor on the given legs."""
         structure = as_structure(legs)
-        return wrap(
-            structure, np.zeros(structure.packing.size, as_dtype(dtype))
-        )
+        zeros = np.zeros(structure.packing.size, as_dtype(dtype))
+        return wrap(structure, Blocks(structure.packing, zeros))
 
     @classmethod
     def random(
         cls,
-        legs: Structure | Iterable[Leg],
+        legs: Legs,
         seed: int | np.random.Generator | None = None,
         dtype: DTypeLike = float,
     ) -> SymmetricTensor:
@@ -78,9 +70,8 @@ class SymmetricTensor:
         structure, kind = as_structure(legs), as_dtype(dtype)
         size = structure.packing.size * (2 if kind.kind == "c" else 1)
         parts = np.random.default_rng(seed).standard_normal(size)
-        return wrap(
-            structure, parts.astype(kind.char.lower(), copy=False).view(kind)
-        )
+        entries = parts.astype(kind.char.lower(), copy=False).view(kind)
+        return wrap(structure, Blocks(structure.packing, entries))
 
     @classmethod
     def from_dense(
@@ -91,7 +82,7 @@ class SymmetricTensor:
 
     @classmethod
     def from_blocks(
-        cls, legs: Structure | Iterable[Leg], blocks: Mapping[Any, ArrayLike]
+        cls, legs: Legs, blocks: Mapping[Any, ArrayLike]
     ) -> SymmetricTensor:
         """See `tenet.from_blocks`."""
         return tenet.from_blocks(legs, blocks)
@@ -99,13 +90,7 @@ class SymmetricTensor:
     @property
     def data(self) -> Array:
         """The coupled-sector matrices, end to end; read-only."""
-        data = self._data
-        if data is None:
-            expand = get_backend("numpy").diagonal
-            self._data = data = expand(self._diagonal, self.structure.packing)
-        if type(data) is np.ndarray:
-            freeze(data, False)
-        return data
+        return self.blocks.read_only()
 
     @property
     def legs(self) -> tuple[Leg, ...]:
@@ -138,38 +123,41 @@ class SymmetricTensor:
         return tuple(leg.space.dim for leg in self.structure.legs)
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> DType:
         """float32, float64, complex64 or complex128."""
-        dtype: np.dtype[Any] = stored(self).dtype
-        return dtype
+        return dtype_of(self.blocks.array)
 
     @property
     def backend(self) -> str:
-        """The array library: "numpy" or "jax"."""
-        return backend_of(stored(self)).name
+        """The name of the array library, such as "numpy" or "jax"."""
+        return backend_of(self.blocks.array).name
 
     def astype(self, dtype: DTypeLike) -> SymmetricTensor:
         """The same tensor in another precision, or made complex.
 
         Raises if that drops an imaginary part, overflows, or leaves nothing.
         """
-        return with_stored(self, convert(stored(self), as_dtype(dtype)))
+        array, dtype = self.blocks.array, as_dtype(dtype)
+        backend = backend_of(array)
+        if self.dtype.kind == "c" and dtype.kind != "c":
+            if backend.is_traced(array) or backend.to_host(array).imag.any():
+                raise TypeError(f"{dtype} would drop the imaginary part")
+            array = backend.xp.asarray(backend.xp.real(array), copy=True)
+        with np.errstate(over="ignore"):
+            return _converted(self, backend.astype(array, dtype))
 
     def to_backend(self, name: str) -> SymmetricTensor:
-        """The same tensor on "numpy" or "jax".
+        """The same tensor on "numpy", "jax", or a backend of your own.
 
         JAX holds doubles only if ``jax_enable_x64`` is set, and otherwise
         rounds them to single precision.
         """
-        if get_backend(name).name == self.backend:
+        source, target = backend_of(self.blocks.array), get_backend(name)
+        if source is target:
             return self
-        if name == "numpy":
-            data = np.ascontiguousarray(self.data)
-            return derived(self.structure, data, self)
-        enable_jax()
-        xp = get_backend(name).xp
-        data = convert(self.data, xp.result_type(self.data))
-        return derived(self.structure, xp.asarray(data), self)
+        host = np.ascontiguousarray(source.to_host(self.blocks.array))
+        with np.errstate(over="ignore"):
+            return _converted(self, target.asarray(host))
 
     def to_dense(self) -> Array:
         """See `tenet.to_dense`."""
@@ -186,116 +174,78 @@ class SymmetricTensor:
         return tenet.linalg.MapView(self)
 
     def __matmul__(self, other: SymmetricTensor) -> SymmetricTensor:
+        """See `tenet.compose`."""
         return tenet.compose(self, other)
 
     def __add__(self, other: SymmetricTensor) -> SymmetricTensor:
+        """The sum of two tensors with the same legs."""
         return tenet.ops.arithmetic.add(self, other)
 
     def __sub__(self, other: SymmetricTensor) -> SymmetricTensor:
+        """The difference of two tensors with the same legs."""
         return tenet.ops.arithmetic.subtract(self, other)
 
-    def __mul__(self, factor: Any) -> SymmetricTensor:
+    def __mul__(self, factor: Scalar) -> SymmetricTensor:
+        """A multiple."""
         return tenet.ops.arithmetic.multiply(self, factor)
 
     __rmul__ = __mul__
 
-    def __truediv__(self, divisor: Any) -> SymmetricTensor:
+    def __truediv__(self, divisor: Scalar) -> SymmetricTensor:
+        """A fraction."""
         return tenet.ops.arithmetic.divide(self, divisor)
 
     def __neg__(self) -> SymmetricTensor:
-        return with_stored(self, -stored(self))
+        """The negative."""
+        return wrap(self.structure, self.blocks.with_array(-self.blocks.array))
 
     def __eq__(self, other: object) -> bool:
-        return (
+        """Whether the legs and all the entries are the same."""
+        if (
             isinstance(other, SymmetricTensor)
             and self.structure == other.structure
-            and np.array_equal(self.data, other.data)
-        )
+        ):
+            mine, theirs = host_entries(self, other)
+            return np.array_equal(mine, theirs)
+        return False
 
-    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        """Keep NumPy from making an array with one tensor in it."""
         raise TypeError("call to_dense() to get a tensor as an array")
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return SymmetricTensor, (self.structure, self.data)
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle the legs and the stored numbers."""
+        blocks = self.blocks
+        return unpickle, (self.structure, blocks.array, blocks.of_complex_map)
 
     def __repr__(self) -> str:
+        """The contents, and one leg on each line."""
         legs = "".join(f"\n  {leg!r}," for leg in self.legs)
         contents = ", ".join(tenet.display.contents(self))
         return f"SymmetricTensor({contents},{legs}\n)"
 
     def _repr_html_(self) -> str:
+        """A table for notebooks."""
         return tenet.display.tensor_html(self)
 
 
-def wrap(structure: Structure, data: Array) -> SymmetricTensor:
-    """A tensor that takes over `data`, unchecked."""
+def wrap(structure: Structure, blocks: Blocks) -> SymmetricTensor:
+    """A tensor that takes over the `blocks`, unchecked."""
     t = object.__new__(SymmetricTensor)
-    t.structure, t._data = structure, data
-    t._diagonal, t._from_complex = None, False
+    t.structure, t.blocks = structure, blocks
     return t
 
 
-def wrap_diagonal(structure: Structure, values: Array) -> SymmetricTensor:
-    """A diagonal tensor, from its values or (on JAX) its whole matrices."""
-    t = wrap(structure, values)
-    if type(values) is np.ndarray:
-        t._data, t._diagonal = None, values
-    elif values.size != structure.packing.size:
-        t._data = backend_of(values).diagonal(values, structure.packing)
-    return t
-
-
-def wrap_spectrum(
-    structure: Structure, values: Array, factorized: Array
+def unpickle(
+    structure: Structure, array: Array, of_complex_map: bool
 ) -> SymmetricTensor:
-    """The S or W of a buffer: real, unless a JAX trace needs it complex."""
-    if factorized.dtype.kind != "c":
-        return wrap_diagonal(structure, values)
-    if not backend_of(values).is_traced(values):
-        values = values.real
-    t = wrap_diagonal(structure, values)
-    t._from_complex = True
-    return t
+    """Undo ``__reduce__``. Pickles name this function, so it cannot move."""
+    array = backend_of(array).xp.asarray(as_array(array), copy=True)
+    return wrap(structure, as_blocks(structure.packing, array, of_complex_map))
 
 
-def descending_from(
-    result: SymmetricTensor, *sources: SymmetricTensor
-) -> SymmetricTensor:
-    """A fresh `result`, which a trace makes complex if it does a source."""
-    for source in sources:
-        result._from_complex |= source._from_complex
-    return result
-
-
-def derived(
-    structure: Structure, data: Array, *sources: SymmetricTensor
-) -> SymmetricTensor:
-    """`wrap`, for data that were computed from other tensors."""
-    return descending_from(wrap(structure, data), *sources)
-
-
-def stored(t: SymmetricTensor) -> Array:
-    """The diagonal if only that is held, and otherwise the whole buffer."""
-    return t._data if t._diagonal is None else t._diagonal
-
-
-def with_stored(t: SymmetricTensor, values: Array) -> SymmetricTensor:
-    """`t` with other values in place of its `stored` ones."""
-    make = wrap if t._diagonal is None else wrap_diagonal
-    return descending_from(make(t.structure, values), t)
-
-
-@functools.cache
-def enable_jax() -> None:
-    """Let tensors pass through ``jax.jit``, ``vmap`` and ``grad``.
-
-    ``t.to_backend("jax")`` does this too. No setting of JAX is changed.
-    """
-    get_backend("jax")  # an import inside a trace would void JAX's cache
-    importlib.import_module("tenet.pytree").register()
-
-
-def check_tensor(*tensors: Any) -> None:
+def check_tensor(*tensors: object) -> None:
+    """Raise unless all of these are tensors."""
     for t in tensors:
         if not isinstance(t, SymmetricTensor):
             raise TypeError(
@@ -304,33 +254,20 @@ def check_tensor(*tensors: Any) -> None:
             )
 
 
-def as_array(values: Any) -> Array:
-    """A NumPy or JAX array of a LAPACK type, which may be `values` itself."""
-    if type(values).__module__.startswith("jax"):
-        enable_jax()
-        return values.astype(
-            values.dtype if values.dtype.char in "fdFD" else float
-        )
-    if np.ma.is_masked(values):
-        raise ValueError("some entries are masked; fill them in first")
-    array = np.asarray(values)
-    return array.astype(as_dtype(array.dtype), copy=False)
+def host_entries(a: SymmetricTensor, b: SymmetricTensor) -> list[Matrix]:
+    """The numbers of two tensors on the same legs, entry for entry."""
+    pair = alike(a.blocks, b.blocks)
+    return [backend_of(x.array).to_host(x.array) for x in pair]
 
 
-def convert(values: Array, dtype: np.dtype[Any]) -> Array:
-    """Change the type of a buffer, losing no more than rounding."""
-    backend = backend_of(values)
-    xp, concrete = backend.xp, not backend.is_traced(values)
-    if values.dtype.kind == "c" and dtype.kind != "c":
-        if not concrete or np.asarray(values).imag.any():
-            raise TypeError(f"{dtype} would drop the imaginary part")
-        values = values.real
-    with np.errstate(over="ignore"):
-        result = values.astype(dtype)
-    if backend.is_traced(result):  # inside jit, even if `values` is concrete
-        return result
-    if (xp.isinf(result) & xp.isfinite(values)).any():
-        raise ValueError(f"an entry is too large for {dtype}")
-    if values.any() and not result.any():
-        raise ValueError(f"every entry is too small for {dtype}")
+def _converted(t: SymmetricTensor, array: Array) -> SymmetricTensor:
+    """`t` with its numbers in a new array; raise if they did not fit."""
+    result = wrap(t.structure, t.blocks.with_array(array))
+    is_narrower = np.finfo(result.dtype).bits < np.finfo(t.dtype).bits
+    if is_narrower and not backend_of(array).is_traced(array):
+        before, after = host_entries(t, result)
+        if (np.isinf(after) & np.isfinite(before)).any():
+            raise ValueError(f"an entry is too large for {result.dtype}")
+        if before.any() and not after.any():
+            raise ValueError(f"every entry is too small for {result.dtype}")
     return result

@@ -34,5 +34,5 @@ if "jax" in paths:
     jax.config.update("jax_enable_x64", True)
 if options.jax:
     backend = importlib.import_module("tenet.backends.jax.backend")
-    backend.at_hand = lambda _: False  # or NumPy would do the work
+    backend.on_cpu = lambda _: False  # or NumPy would do the work
 sys.exit(0 if report(data, paths) else 1)

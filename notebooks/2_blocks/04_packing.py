@@ -15,7 +15,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import accumulate, starmap
 from operator import mul
 from typing import Any, TypeAlias
@@ -135,7 +135,7 @@ def spread(values: Matrix, packing: Packing, axis: int) -> Matrix:
     first_value = (cols.cumsum() - cols).repeat(rows)
     first_entry = widths.cumsum() - widths
     shifts = (first_value - first_entry).repeat(widths)
-    return values[np.arange(packing.size) + shifts]
+    return values.take(np.arange(packing.size) + shifts)
 
 
 # %%

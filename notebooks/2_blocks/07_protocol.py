@@ -38,8 +38,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tenet.arguments import as_choice
-from tenet.blocks.packing import Array, DType, Matrix, Packing, spread
+from tenet.arguments import as_choice, as_dtype
+from tenet.blocks.packing import Array, DType, Indices, Matrix, Packing, spread
 from tenet.blocks.plans import Plan
 
 # %% tags=["export"]
@@ -68,7 +68,8 @@ class Factorization(ABC):
 
         With `ranks`, only so many values of largest magnitude are kept, the
         largest first. Without, singular values descend and eigenvalues
-        ascend. A diagonal factor may be given by its diagonal alone.
+        ascend. The middle factor is given by its diagonal, unless it is
+        traced. Any of the buffers may be NumPy's.
         """
 
     def spectrum(self) -> Array:
@@ -155,6 +156,10 @@ class Backend(ABC):
         """The matrices in a buffer."""
         return [self.xp.reshape(flat[x], shape) for x, shape in packing.parts]
 
+    def take(self, flat: Array, indices: Indices) -> Array:
+        """The entries at these positions, in a new array."""
+        return flat[self.asarray(indices, flat)]
+
     def is_traced(self, array: Array) -> bool:
         """Whether the array's values cannot be read."""
         return False
@@ -224,6 +229,12 @@ class Backend(ABC):
         # LAPACK finds them in another order if no vectors are wanted.
         return self.xp.linalg.eig(a)[0]
 
+    def hermitian_part(self, flat: Array, packing: Packing) -> Sequence[Array]:
+        """``(a + a†) / 2`` of each block, and the norm of all the rest."""
+        half = 0.5 * flat
+        mirror = self.adjoint(half, packing)
+        return half + mirror, self.norm(half - mirror)
+
     def diagonal(self, values: Array, packing: Packing) -> Array:
         """The buffer that has these values on its diagonals."""
         host = self.to_host(values)
@@ -264,6 +275,7 @@ ON_DEMAND = {
     "numpy": ["tenet.backends.numpy.backend"],
     "jax": ["tenet.backends.jax.backend"],
 }
+DOUBLE = np.dtype(float)
 _registered: dict[str, Backend] = {}
 _active: ContextVar[Mapping[str, Backend]] = ContextVar("backends")
 
@@ -342,6 +354,11 @@ def backend_of(*arrays: Array) -> Backend:
     return found
 
 
+# %% [markdown]
+# The last three functions settle what type of numbers an array holds.
+
+
+# %% tags=["export"]
 def dtype_of(array: Array) -> DType:
     """An array's type as NumPy names it; float64 if LAPACK has none such."""
     if isinstance(array.dtype, np.dtype):
@@ -349,7 +366,21 @@ def dtype_of(array: Array) -> DType:
     for name in "float32", "complex64", "complex128":
         if array.dtype == getattr(backend_of(array).xp, name):
             return np.dtype(name)
-    return np.dtype(float)
+    return DOUBLE
+
+
+def as_array(values: object) -> Array:
+    """An array of a LAPACK type, which may be `values` itself.
+
+    Lists, and all else that no backend owns, are read by NumPy.
+    """
+    if isinstance(values, np.ndarray) or not (backend := owner_of(values)):
+        if np.ma.is_masked(values):
+            raise ValueError("some entries are masked; fill them in first")
+        array = np.asarray(values)
+        return np.asarray(array, as_dtype(array.dtype), order="C")
+    dtype = dtype_of(values)
+    return backend.astype(values, dtype if dtype.char in "fdFD" else DOUBLE)
 
 
 def promoted(a: Array, b: Array) -> tuple[Backend, Array, Array]:

@@ -23,13 +23,15 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from tenet.backends.protocol import Backend, Factorization, Kernel, Ranks
 from tenet.backends.registry import backend_of, dtype_of, promoted
-from tenet.blocks.packing import Array, DType, Matrix, Packing, ragged
+from tenet.blocks.packing import Array, Matrix, Packing, ragged
 from tenet.blocks.plans import Plan
+from tenet.dense.magnitude import vector_norm
 from tenet.dense.powers import of_diagonals
 
 
@@ -42,60 +44,54 @@ def polar_form(values: Matrix) -> tuple[Matrix, Matrix]:
 class Sorting(Factorization):
     """The SVD, or the eigendecomposition, of diagonal blocks."""
 
-    def __init__(self, array: Array, sizes: list[int], is_svd: bool) -> None:
-        """`array` holds the diagonals, which have these `sizes`."""
-        self.array, self.backend = array, backend_of(array)
-        self.sizes, self.is_svd = sizes, is_svd
-        entries = self.backend.to_host(array)
-        ones = np.ones_like(entries)
-        self.unsorted = (
-            (*polar_form(entries), ones) if is_svd else (ones, entries.real)
-        )
-
-    def values(self) -> list[Matrix]:
-        """The magnitudes or the entries of each block, as they stand."""
-        parts = np.split(self.unsorted[1], np.cumsum(self.sizes)[:-1])
-        return [x[order] for x, order in zip(parts, self.orders(None))]
+    def __init__(self, entries: Matrix, sizes: list[int], svd: bool) -> None:
+        """`entries` holds the diagonals, which have these `sizes`."""
+        ones, self.sizes, self.svd = np.ones_like(entries), sizes, svd
+        self.unsorted = [ones, entries.real.copy()]
+        if svd:
+            self.unsorted = [*polar_form(entries), ones]
+        self.parts = np.split(self.unsorted[1], np.cumsum(sizes)[:-1])
 
     def orders(self, ranks: Ranks | None) -> list[Matrix]:
         """For each block, the indices that sort and cut its values."""
-        keys = self.unsorted[1]
-        keys = -abs(keys) if self.is_svd or ranks else keys
-        parts = np.split(keys, np.cumsum(self.sizes)[:-1])
-        counts = ranks or self.sizes
-        return [x.argsort(kind="stable")[:k] for x, k in zip(parts, counts)]
+        if not (self.svd or ranks):
+            return [x.argsort(kind="stable") for x in self.parts]
+        pairs = zip(self.parts, ranks or self.sizes)
+        return [np.lexsort([x, -abs(x)])[:rank] for x, rank in pairs]
 
-    def spectrum(self) -> Array:
+    def values(self) -> list[Matrix]:
+        """The sorted values of each block."""
+        return [x[order] for x, order in zip(self.parts, self.orders(None))]
+
+    def spectrum(self) -> Matrix:
         """The sorted values."""
-        return self.backend.asarray(np.concatenate(self.values()), self.array)
+        return np.concatenate(self.values())
 
-    def basis_free_factors(self, rtol: float | None) -> list[Array]:
+    def basis_free_factors(self, rtol: float | None) -> list[Matrix]:
         """Three diagonals, since the order does not matter."""
-        return [self.backend.asarray(x.copy(), self.array) for x in self.unsorted]
+        return self.unsorted
 
-    def factors(self, ranks: Ranks | None) -> list[Array]:
+    def factors(self, ranks: Ranks | None) -> list[Matrix]:
         """The sorted values, between the permutations that sort them."""
         orders = self.orders(ranks)
         counts, sizes = np.array(list(map(len, orders))), np.array(self.sizes)
         (block, column), row = ragged(counts), np.concatenate(orders)
         kept = (sizes.cumsum() - sizes)[block] + row
         if np.array_equal(kept, np.arange(sizes.sum())):
-            return self.basis_free_factors(None)
+            return self.unsorted
         phases, values = self.unsorted[:2]
-        packing = Packing(zip(self.sizes, counts.tolist()))
-        starts = np.array(packing.bounds)[block]
-        u, vh = (np.zeros(packing.size, phases.dtype) for _ in range(2))
-        u[starts + row * counts[block] + column] = phases[kept]
-        vh[starts + column * sizes[block] + row] = 1
-        factors = (u, values[kept], vh)[: len(self.unsorted)]
-        return [self.backend.asarray(x, self.array) for x in factors]
+        starts = np.cumsum([0, *sizes * counts])
+        u, vh = (np.zeros(starts[-1], phases.dtype) for _ in range(2))
+        u[starts[block] + row * counts[block] + column] = phases[kept]
+        vh[starts[block] + column * sizes[block] + row] = 1
+        return [u, values[kept], vh] if self.svd else [u, values[kept]]
 
 
 # %%
-found = Sorting(np.array([1.0, -3, 2]), [3], is_svd=True)
-u, s, vh = found.factors((2,))
-print(u.reshape(3, 2), s, vh.reshape(2, 3), sep="\n")
-assert np.array_equal(u.reshape(3, 2) * s @ vh.reshape(2, 3), np.diag([0, -3, 2]))
+u, s, vh = Sorting(np.array([1.0, -3, 2]), [3], svd=True).factors((2,))
+u, vh = u.reshape(3, 2), vh.reshape(2, 3)
+print(u, s, vh, sep="\n")
+assert np.array_equal(u * s @ vh, np.diag([0, -3, 2]))
 
 # %% [markdown]
 # ## Full blocks
@@ -107,7 +103,22 @@ assert np.array_equal(u.reshape(3, 2) * s @ vh.reshape(2, 3), np.diag([0, -3, 2]
 # %% tags=["export"] module="tenet.blocks.storage"
 """The entries of a tensor: all of them, or only the diagonals."""
 
+Operation: TypeAlias = Callable[[Array, Array], Array]
+_BATCH = "this is a batch of tensors; use it in jax.vmap"
 
+
+class Product(NamedTuple):
+    """The layout of ``a @ b``.
+
+    `common` has the packings of a, b and the `result`, with empty matrices
+    added so that all three have the same sectors.
+    """
+
+    result: Packing
+    common: tuple[Packing, ...]
+
+
+# %% tags=["export"]
 class Blocks:
     """Matrices with all their entries, end to end in `array`.
 
@@ -126,7 +137,7 @@ class Blocks:
         """The backend that computes with these blocks."""
         backend = backend_of(self.array)
         if self.array.ndim != 1:
-            raise ValueError("this is a batch of tensors; use it in jax.vmap")
+            raise ValueError(_BATCH)
         return backend
 
     @property
@@ -138,16 +149,41 @@ class Blocks:
         """The same matrices, with all their entries."""
         return self
 
+    def read_only(self) -> Array:
+        """All the entries, in an array that is safe to hand to a user."""
+        array = self.full().array
+        if isinstance(array, np.ndarray):
+            array.setflags(write=False)
+        return array
+
     def diagonal(self) -> Array:
         """The diagonals, end to end."""
-        where = self.backend.asarray(self.packing.diagonal, self.array)
-        return self.array[where]
+        return self.backend.take(self.array, self.packing.diagonal)
 
     def with_array(self, array: Array) -> Blocks:
         """The same storage, with other numbers in it."""
         return Blocks(self.packing, array)
 
-    def combined(self, other: Blocks, operation: Callable[..., Array]) -> Blocks:
+    def factor(self, packing: Packing, array: Array) -> Blocks:
+        """The storage for vectors from a `Factorization` of these blocks."""
+        return Blocks(packing, self.backend.asarray(array, self.array))
+
+    def spectrum(self, packing: Packing, values: Array) -> Blocks:
+        """The storage for values from a `Factorization` of these blocks."""
+        values = self.backend.asarray(values, self.array)
+        is_complex = self.of_complex_map or dtype_of(self.array).kind == "c"
+        return as_diagonal(packing, values, is_complex)
+
+    def norm(self) -> Array:
+        """The root of the sum of all squares."""
+        return self.backend.norm(self.array)
+
+    def dot(self, other: Blocks) -> Array:
+        """The sum of all products, with these entries conjugated."""
+        backend, a, b = _operands(*alike(self, other))
+        return backend.dot(a, b)
+
+    def combined(self, other: Blocks, operation: Operation) -> Blocks:
         """The sum or difference, entry by entry."""
         _, a, b = promoted(self.full().array, other.full().array)
         return Blocks(self.packing, operation(a, b))
@@ -156,25 +192,30 @@ class Blocks:
         """The conjugate transposes."""
         return Blocks(packing, self.backend.adjoint(self.array, self.packing))
 
+    def hermitian_part(self) -> tuple[Blocks, Array]:
+        """``(a + a†) / 2`` of each block, and the norm of all the rest."""
+        part, rest = self.backend.hermitian_part(self.array, self.packing)
+        return self.with_array(part), rest
+
     def moved(self, plan: Plan, packing: Packing) -> Blocks:
         """The matrices that a plan makes of these."""
         return Blocks(packing, self.backend.move(self.array, plan))
 
-    def times(self, right: Blocks, packings: Sequence[Packing]) -> Blocks:
-        """``self @ right``; `packings` has both of theirs and the result's."""
-        return right.after_full(self, packings)
+    def times(self, right: Blocks, layout: Product) -> Blocks:
+        """``self @ right``."""
+        return right.after_full(self, layout)
 
-    def after_full(self, left: Blocks, packings: Sequence[Packing]) -> Blocks:
+    def after_full(self, left: Blocks, layout: Product) -> Blocks:
         """``left @ self``."""
         backend, a, b = _operands(left, self)
-        return Blocks(packings[2], backend.matmul(a, b, packings))
+        return Blocks(layout.result, backend.matmul(a, b, layout.common))
 
-    def after_diagonal(
-        self, left: Blocks, packings: Sequence[Packing]
-    ) -> Blocks:
+    def after_diagonal(self, left: Blocks, layout: Product) -> Blocks:
         """``left @ self``, which scales the rows."""
         backend, values, flat = _operands(left, self)
-        return self.with_array(backend.scale(flat, packings[1], values, 0))
+        return self.with_array(
+            backend.scale(flat, layout.common[1], values, 0)
+        )
 
     def svd(self) -> Factorization:
         """The SVD of each block."""
@@ -214,7 +255,7 @@ class Blocks:
 def _operands(a: Blocks, b: Blocks) -> tuple[Backend, Array, Array]:
     """The two arrays, `promoted`; neither may be a batch."""
     if a.array.ndim + b.array.ndim > 2:
-        raise ValueError("this is a batch of tensors; use it in jax.vmap")
+        raise ValueError(_BATCH)
     return promoted(a.array, b.array)
 
 
@@ -232,7 +273,7 @@ def _operands(a: Blocks, b: Blocks) -> tuple[Backend, Array, Array]:
 #
 # For the same reason, the real $S$ of a complex map needs complex numbers
 # once it is traced. It carries a note of that, `of_complex_map`, which only
-# [JAX](../7_jax/11_backend.py) ever reads.
+# [JAX](../7_jax/12_pytree.py) ever reads.
 
 
 # %% tags=["export"]
@@ -275,52 +316,66 @@ class Diagonal(Blocks):
         """Other diagonals, from NumPy."""
         return self.with_array(self.backend.asarray(values, self.array))
 
-    def combined(self, other: Blocks, operation: Callable[..., Array]) -> Blocks:
+    def factor(self, packing: Packing, array: Array) -> Blocks:
+        """Diagonal vectors, unless `Sorting` had to move or drop some."""
+        if packing == self.packing and array.size == self.array.size:
+            return self.with_values(array)
+        return super().factor(packing, array)
+
+    def combined(self, other: Blocks, operation: Operation) -> Blocks:
         """Entry by entry; two diagonals give a diagonal."""
         if not isinstance(other, Diagonal):
             return super().combined(other, operation)
-        _, a, b = promoted(self.array, other.array)
+        _, array, _ = promoted(self.array, other.array)
         note = self.of_complex_map or other.of_complex_map
-        return as_diagonal(self.packing, operation(a, b), note)
+        values = operation(self.values, other.values)
+        return Diagonal(self.packing, array, note).with_values(values)
 
     def adjoint(self, packing: Packing) -> Blocks:
         """The conjugates."""
         return self.with_values(self.values.conj())
 
+    def hermitian_part(self) -> tuple[Blocks, Array]:
+        """The real parts, and the norm of the imaginary ones."""
+        real = self.values.real.astype(self.values.dtype)
+        return self.with_values(real), vector_norm(self.values - real)
+
     def moved(self, plan: Plan, packing: Packing) -> Blocks:
         """For a plan that puts whole blocks on the diagonals of `packing`."""
-        links, sizes = plan.mixing, plan.source.dims[:, 0]
+        links, sizes, target = plan.mixing, plan.source.dims[:, 0], plan.target
         link, index = ragged(sizes[links.sources])
         here = (sizes.cumsum() - sizes)[links.sources[link]] + index
         box = links.targets[link]
-        there = plan.target.offsets[box] + index * plan.target.strides[box].sum(1)
+        in_buffer = target.offsets[box] + index * target.strides[box].sum(1)
+        there = packing.diagonal.searchsorted(in_buffer)
         dtype = links.result_type(self.values.dtype)
         values = np.zeros(len(packing.diagonal), dtype)
-        values[packing.diagonal.searchsorted(there)] = links.weights[link] * self.values[here]
-        return Diagonal(packing, self.array, self.of_complex_map).with_values(values)
+        values[there] = links.weights[link] * self.values[here]
+        array = self.backend.asarray(values, self.array)
+        return Diagonal(packing, array, self.of_complex_map)
 
-    def times(self, right: Blocks, packings: Sequence[Packing]) -> Blocks:
+    def times(self, right: Blocks, layout: Product) -> Blocks:
         """``self @ right``."""
-        return right.after_diagonal(self, packings)
+        return right.after_diagonal(self, layout)
 
-    def after_full(self, left: Blocks, packings: Sequence[Packing]) -> Blocks:
+    def after_full(self, left: Blocks, layout: Product) -> Blocks:
         """``left @ self``, which scales the columns."""
         backend, flat, values = _operands(left, self)
-        return left.with_array(backend.scale(flat, packings[0], values, 1))
+        return left.with_array(
+            backend.scale(flat, layout.common[0], values, 1)
+        )
 
-    def after_diagonal(
-        self, left: Blocks, packings: Sequence[Packing]
-    ) -> Blocks:
+    def after_diagonal(self, left: Blocks, layout: Product) -> Blocks:
         """``left @ self``, entry by entry."""
         return left.combined(self, operator.mul)
 
     def svd(self) -> Factorization:
         """Sort by magnitude."""
-        return Sorting(self.array, self.counts, is_svd=True)
+        return Sorting(self.values, self.counts, svd=True)
 
     def eigh(self) -> Factorization:
         """Sort by value."""
-        return Sorting(self.array, self.counts, is_svd=False)
+        return Sorting(self.values, self.counts, svd=False)
 
     def expm(self) -> Blocks:
         """The exponential of each entry."""
@@ -328,7 +383,9 @@ class Diagonal(Blocks):
 
     def power(self, exponent: float | None) -> Blocks:
         """The power or the logarithm of each entry."""
-        return self.with_values(of_diagonals(self.values, self.counts, exponent))
+        return self.with_values(
+            of_diagonals(self.values, self.counts, exponent)
+        )
 
     def blockwise(
         self,
@@ -361,11 +418,13 @@ def as_diagonal(
     return Blocks(packing, array)
 
 
-def as_blocks(packing: Packing, array: Array) -> Blocks:
+def as_blocks(
+    packing: Packing, array: Array, of_complex_map: bool = False
+) -> Blocks:
     """The storage for a buffer, or for the diagonals of one."""
-    if array.size == packing.size:
-        return Blocks(packing, array)
-    return as_diagonal(packing, array)
+    if array.shape[-1] < packing.size or of_complex_map:
+        return as_diagonal(packing, array, of_complex_map)
+    return Blocks(packing, array)
 
 
 def alike(a: Blocks, b: Blocks) -> tuple[Blocks, Blocks]:

@@ -1,15 +1,10 @@
 # %% [markdown]
 # # The tensor
 #
-# After all that preparation, a tensor is a small thing: a structure, and a
-# flat array of numbers. It is immutable. No operation writes to it, or to
-# an array that you made it from.
-#
-# There is one refinement. The $S$ of an SVD is diagonal, and `U @ S` ought
-# to cost a scaling and not a matrix product. So a NumPy tensor may hold
-# only its diagonal, and build the full matrices if anyone asks. (The real
-# $S$ of a complex tensor also remembers where it came from, for a reason
-# that belongs to [JAX](../7_jax/11_backend.py).)
+# After all that preparation, a tensor is a small thing. Its `structure` says
+# what the legs are, and its [`blocks`](../2_blocks/09_storage.py) hold the
+# numbers. It is immutable. No operation writes to it, or to an array that you
+# made it from.
 #
 # The class is also the index of the library: most of its methods are one
 # line that calls a function from a later chapter.
@@ -19,19 +14,23 @@
 
 from __future__ import annotations
 
-import functools
-import importlib
-import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, NoReturn, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 import tenet
 from tenet.arguments import as_dtype
-from tenet.backends.protocol import backend_of, get_backend
-from tenet.blocks.packing import Array
+from tenet.backends.registry import (
+    as_array,
+    backend_of,
+    dtype_of,
+    enable_imported,
+    get_backend,
+)
+from tenet.blocks.packing import Array, DType, Indices, Matrix
+from tenet.blocks.storage import Blocks, Diagonal, alike, as_blocks
 from tenet.cache import lazy
 from tenet.structure.layout import Structure, as_structure
 from tenet.structure.legs import IN, OUT, Leg, Side
@@ -39,7 +38,8 @@ from tenet.structure.spaces import GradedSpace
 from tenet.symmetry.protocol import Symmetry
 
 # %% tags=["export"]
-freeze: Any = np.ndarray.setflags  # `write` by position is thrice as quick
+Legs: TypeAlias = Structure | Iterable[Leg]
+Scalar: TypeAlias = Any  # a number, or a backend's array without axes
 
 
 class SymmetricTensor:
@@ -57,40 +57,32 @@ class SymmetricTensor:
     ((3, 3), 5)
     """
 
-    __slots__ = ("_data", "_diagonal", "_from_complex", "structure")
+    __slots__ = ("blocks", "structure")
     __array_ufunc__ = None  # so that NumPy scalars defer to __rmul__
-    structure: Structure
-    _data: Array
-    _diagonal: Array
-    _from_complex: bool  # under a JAX trace it would have been complex
 
-    def __init__(
-        self, legs: Structure | Iterable[Leg], data: ArrayLike
-    ) -> None:
-        self.structure = as_structure(legs)
-        self._diagonal, self._from_complex = None, False
-        self._data = as_array(data).copy()
-        if self._data.shape != (self.structure.packing.size,):
+    def __init__(self, legs: Legs, data: ArrayLike) -> None:
+        """A tensor with a copy of `data`, as the property gives them."""
+        self.structure, array = as_structure(legs), as_array(data)
+        packing, xp = self.structure.packing, backend_of(array).xp
+        if array.shape != (packing.size,):
             raise ValueError(
-                f"these legs store a vector of {self.structure.packing.size} "
-                f"entries, not an array of shape {self._data.shape}; for a "
-                "dense array use SymmetricTensor.from_dense"
+                f"these legs store a vector of {packing.size} entries, not an "
+                f"array of shape {array.shape}; for a dense array use "
+                "SymmetricTensor.from_dense"
             )
+        self.blocks = Blocks(packing, xp.asarray(array, copy=True))
 
     @classmethod
-    def zeros(
-        cls, legs: Structure | Iterable[Leg], dtype: DTypeLike = float
-    ) -> SymmetricTensor:
+    def zeros(cls, legs: Legs, dtype: DTypeLike = float) -> SymmetricTensor:
         """The zero tensor on the given legs."""
         structure = as_structure(legs)
-        return wrap(
-            structure, np.zeros(structure.packing.size, as_dtype(dtype))
-        )
+        zeros = np.zeros(structure.packing.size, as_dtype(dtype))
+        return wrap(structure, Blocks(structure.packing, zeros))
 
     @classmethod
     def random(
         cls,
-        legs: Structure | Iterable[Leg],
+        legs: Legs,
         seed: int | np.random.Generator | None = None,
         dtype: DTypeLike = float,
     ) -> SymmetricTensor:
@@ -98,9 +90,8 @@ class SymmetricTensor:
         structure, kind = as_structure(legs), as_dtype(dtype)
         size = structure.packing.size * (2 if kind.kind == "c" else 1)
         parts = np.random.default_rng(seed).standard_normal(size)
-        return wrap(
-            structure, parts.astype(kind.char.lower(), copy=False).view(kind)
-        )
+        entries = parts.astype(kind.char.lower(), copy=False).view(kind)
+        return wrap(structure, Blocks(structure.packing, entries))
 
     @classmethod
     def from_dense(
@@ -111,7 +102,7 @@ class SymmetricTensor:
 
     @classmethod
     def from_blocks(
-        cls, legs: Structure | Iterable[Leg], blocks: Mapping[Any, ArrayLike]
+        cls, legs: Legs, blocks: Mapping[Any, ArrayLike]
     ) -> SymmetricTensor:
         """See `tenet.from_blocks`."""
         return tenet.from_blocks(legs, blocks)
@@ -119,13 +110,7 @@ class SymmetricTensor:
     @property
     def data(self) -> Array:
         """The coupled-sector matrices, end to end; read-only."""
-        data = self._data
-        if data is None:
-            expand = get_backend("numpy").diagonal
-            self._data = data = expand(self._diagonal, self.structure.packing)
-        if type(data) is np.ndarray:
-            freeze(data, False)
-        return data
+        return self.blocks.read_only()
 
     @property
     def legs(self) -> tuple[Leg, ...]:
@@ -158,38 +143,41 @@ class SymmetricTensor:
         return tuple(leg.space.dim for leg in self.structure.legs)
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> DType:
         """float32, float64, complex64 or complex128."""
-        dtype: np.dtype[Any] = stored(self).dtype
-        return dtype
+        return dtype_of(self.blocks.array)
 
     @property
     def backend(self) -> str:
-        """The array library: "numpy" or "jax"."""
-        return backend_of(stored(self)).name
+        """The name of the array library, such as "numpy" or "jax"."""
+        return backend_of(self.blocks.array).name
 
     def astype(self, dtype: DTypeLike) -> SymmetricTensor:
         """The same tensor in another precision, or made complex.
 
         Raises if that drops an imaginary part, overflows, or leaves nothing.
         """
-        return with_stored(self, convert(stored(self), as_dtype(dtype)))
+        array, dtype = self.blocks.array, as_dtype(dtype)
+        backend = backend_of(array)
+        if self.dtype.kind == "c" and dtype.kind != "c":
+            if backend.is_traced(array) or backend.to_host(array).imag.any():
+                raise TypeError(f"{dtype} would drop the imaginary part")
+            array = backend.xp.asarray(backend.xp.real(array), copy=True)
+        with np.errstate(over="ignore"):
+            return _converted(self, backend.astype(array, dtype))
 
     def to_backend(self, name: str) -> SymmetricTensor:
-        """The same tensor on "numpy" or "jax".
+        """The same tensor on "numpy", "jax", or a backend of your own.
 
         JAX holds doubles only if ``jax_enable_x64`` is set, and otherwise
         rounds them to single precision.
         """
-        if get_backend(name).name == self.backend:
+        source, target = backend_of(self.blocks.array), get_backend(name)
+        if source is target:
             return self
-        if name == "numpy":
-            data = np.ascontiguousarray(self.data)
-            return derived(self.structure, data, self)
-        enable_jax()
-        xp = get_backend(name).xp
-        data = convert(self.data, xp.result_type(self.data))
-        return derived(self.structure, xp.asarray(data), self)
+        host = np.ascontiguousarray(source.to_host(self.blocks.array))
+        with np.errstate(over="ignore"):
+            return _converted(self, target.asarray(host))
 
     def to_dense(self) -> Array:
         """See `tenet.to_dense`."""
@@ -206,122 +194,84 @@ class SymmetricTensor:
         return tenet.linalg.MapView(self)
 
     def __matmul__(self, other: SymmetricTensor) -> SymmetricTensor:
+        """See `tenet.compose`."""
         return tenet.compose(self, other)
 
     def __add__(self, other: SymmetricTensor) -> SymmetricTensor:
+        """The sum of two tensors with the same legs."""
         return tenet.ops.arithmetic.add(self, other)
 
     def __sub__(self, other: SymmetricTensor) -> SymmetricTensor:
+        """The difference of two tensors with the same legs."""
         return tenet.ops.arithmetic.subtract(self, other)
 
-    def __mul__(self, factor: Any) -> SymmetricTensor:
+    def __mul__(self, factor: Scalar) -> SymmetricTensor:
+        """A multiple."""
         return tenet.ops.arithmetic.multiply(self, factor)
 
     __rmul__ = __mul__
 
-    def __truediv__(self, divisor: Any) -> SymmetricTensor:
+    def __truediv__(self, divisor: Scalar) -> SymmetricTensor:
+        """A fraction."""
         return tenet.ops.arithmetic.divide(self, divisor)
 
     def __neg__(self) -> SymmetricTensor:
-        return with_stored(self, -stored(self))
+        """The negative."""
+        return wrap(self.structure, self.blocks.with_array(-self.blocks.array))
 
     def __eq__(self, other: object) -> bool:
-        return (
+        """Whether the legs and all the entries are the same."""
+        if (
             isinstance(other, SymmetricTensor)
             and self.structure == other.structure
-            and np.array_equal(self.data, other.data)
-        )
+        ):
+            mine, theirs = host_entries(self, other)
+            return np.array_equal(mine, theirs)
+        return False
 
-    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        """Keep NumPy from making an array with one tensor in it."""
         raise TypeError("call to_dense() to get a tensor as an array")
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return SymmetricTensor, (self.structure, self.data)
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle the legs and the stored numbers."""
+        blocks = self.blocks
+        return unpickle, (self.structure, blocks.array, blocks.of_complex_map)
 
     def __repr__(self) -> str:
+        """The contents, and one leg on each line."""
         legs = "".join(f"\n  {leg!r}," for leg in self.legs)
         contents = ", ".join(tenet.display.contents(self))
         return f"SymmetricTensor({contents},{legs}\n)"
 
     def _repr_html_(self) -> str:
+        """A table for notebooks."""
         return tenet.display.tensor_html(self)
 
 
 # %% [markdown]
 # The constructor checks and copies what a user gives it. Inside the library
-# the data are fresh and known to fit, so we skip both.
+# the blocks are fresh and known to fit, so `wrap` skips both.
 
 
 # %% tags=["export"]
-def wrap(structure: Structure, data: Array) -> SymmetricTensor:
-    """A tensor that takes over `data`, unchecked."""
+def wrap(structure: Structure, blocks: Blocks) -> SymmetricTensor:
+    """A tensor that takes over the `blocks`, unchecked."""
     t = object.__new__(SymmetricTensor)
-    t.structure, t._data = structure, data
-    t._diagonal, t._from_complex = None, False
+    t.structure, t.blocks = structure, blocks
     return t
 
 
-def wrap_diagonal(structure: Structure, values: Array) -> SymmetricTensor:
-    """A diagonal tensor, from its values or (on JAX) its whole matrices."""
-    t = wrap(structure, values)
-    if type(values) is np.ndarray:
-        t._data, t._diagonal = None, values
-    elif values.size != structure.packing.size:
-        t._data = backend_of(values).diagonal(values, structure.packing)
-    return t
-
-
-def wrap_spectrum(
-    structure: Structure, values: Array, factorized: Array
+def unpickle(
+    structure: Structure, array: Array, of_complex_map: bool
 ) -> SymmetricTensor:
-    """The S or W of a buffer: real, unless a JAX trace needs it complex."""
-    if factorized.dtype.kind != "c":
-        return wrap_diagonal(structure, values)
-    if not backend_of(values).is_traced(values):
-        values = values.real
-    t = wrap_diagonal(structure, values)
-    t._from_complex = True
-    return t
+    """Undo ``__reduce__``. Pickles name this function, so it cannot move."""
+    array = backend_of(array).xp.asarray(as_array(array), copy=True)
+    return wrap(structure, as_blocks(structure.packing, array, of_complex_map))
 
 
-def descending_from(
-    result: SymmetricTensor, *sources: SymmetricTensor
-) -> SymmetricTensor:
-    """A fresh `result`, which a trace makes complex if it does a source."""
-    for source in sources:
-        result._from_complex |= source._from_complex
-    return result
-
-
-def derived(
-    structure: Structure, data: Array, *sources: SymmetricTensor
-) -> SymmetricTensor:
-    """`wrap`, for data that were computed from other tensors."""
-    return descending_from(wrap(structure, data), *sources)
-
-
-def stored(t: SymmetricTensor) -> Array:
-    """The diagonal if only that is held, and otherwise the whole buffer."""
-    return t._data if t._diagonal is None else t._diagonal
-
-
-def with_stored(t: SymmetricTensor, values: Array) -> SymmetricTensor:
-    """`t` with other values in place of its `stored` ones."""
-    make = wrap if t._diagonal is None else wrap_diagonal
-    return descending_from(make(t.structure, values), t)
-
-
-@functools.cache
-def enable_jax() -> None:
-    """Let tensors pass through ``jax.jit``, ``vmap`` and ``grad``.
-
-    ``t.to_backend("jax")`` does this too. No setting of JAX is changed.
-    """
-    get_backend("jax")  # an import inside a trace would void JAX's cache
-    importlib.import_module("tenet.pytree").register()
-
-
-def check_tensor(*tensors: Any) -> None:
+def check_tensor(*tensors: object) -> None:
+    """Raise unless all of these are tensors."""
     for t in tensors:
         if not isinstance(t, SymmetricTensor):
             raise TypeError(
@@ -330,35 +280,22 @@ def check_tensor(*tensors: Any) -> None:
             )
 
 
-def as_array(values: Any) -> Array:
-    """A NumPy or JAX array of a LAPACK type, which may be `values` itself."""
-    if type(values).__module__.startswith("jax"):
-        enable_jax()
-        return values.astype(
-            values.dtype if values.dtype.char in "fdFD" else float
-        )
-    if np.ma.is_masked(values):
-        raise ValueError("some entries are masked; fill them in first")
-    array = np.asarray(values)
-    return array.astype(as_dtype(array.dtype), copy=False)
+def host_entries(a: SymmetricTensor, b: SymmetricTensor) -> list[Matrix]:
+    """The numbers of two tensors on the same legs, entry for entry."""
+    pair = alike(a.blocks, b.blocks)
+    return [backend_of(x.array).to_host(x.array) for x in pair]
 
 
-def convert(values: Array, dtype: np.dtype[Any]) -> Array:
-    """Change the type of a buffer, losing no more than rounding."""
-    backend = backend_of(values)
-    xp, concrete = backend.xp, not backend.is_traced(values)
-    if values.dtype.kind == "c" and dtype.kind != "c":
-        if not concrete or np.asarray(values).imag.any():
-            raise TypeError(f"{dtype} would drop the imaginary part")
-        values = values.real
-    with np.errstate(over="ignore"):
-        result = values.astype(dtype)
-    if backend.is_traced(result):  # inside jit, even if `values` is concrete
-        return result
-    if (xp.isinf(result) & xp.isfinite(values)).any():
-        raise ValueError(f"an entry is too large for {dtype}")
-    if values.any() and not result.any():
-        raise ValueError(f"every entry is too small for {dtype}")
+def _converted(t: SymmetricTensor, array: Array) -> SymmetricTensor:
+    """`t` with its numbers in a new array; raise if they did not fit."""
+    result = wrap(t.structure, t.blocks.with_array(array))
+    is_narrower = np.finfo(result.dtype).bits < np.finfo(t.dtype).bits
+    if is_narrower and not backend_of(array).is_traced(array):
+        before, after = host_entries(t, result)
+        if (np.isinf(after) & np.isfinite(before)).any():
+            raise ValueError(f"an entry is too large for {result.dtype}")
+        if before.any() and not after.any():
+            raise ValueError(f"every entry is too small for {result.dtype}")
     return result
 
 
@@ -382,40 +319,47 @@ t
 # %% tags=["export"] module="tenet.ops.construct"
 """Tensors from matrices and blocks, and back."""
 
-from tenet.blocks.packing import Matrix
 from tenet.structure.layout import boxes_of
 from tenet.structure.trees import FusionTree
 from tenet.symmetry.protocol import Sector
+
+Trees: TypeAlias = tuple[FusionTree, FusionTree]
 
 
 class Labelled(dict[Any, Array]):
     """A tensor's parts, which can also be found by plain labels."""
 
-    def __init__(self, structure: Structure, items: Any) -> None:
+    def __init__(
+        self, structure: Structure, items: Iterable[tuple[Hashable, Array]]
+    ) -> None:
+        """Hold the parts of a tensor of this structure."""
         super().__init__(items)
         self.structure = structure
-        if "jax" in sys.modules:  # which must be told that this is a dict
-            enable_jax()
+        enable_imported()  # a library that traces must learn this is a dict
 
-    def key_of(self, label: Any) -> Any:
+    def key_of(self, label: object) -> Hashable:
         """The coupled sector that a label stands for."""
-        return self.structure.provider.coerce(label)
+        return cast("Hashable", self.structure.provider.coerce(label))
 
-    def __missing__(self, label: Any) -> Array:
+    def __missing__(self, label: object) -> Array:
+        """Look the label up by the key that it stands for."""
         if label not in self:
             raise KeyError(label)
         return self[self.key_of(label)]
 
-    def __contains__(self, label: Any) -> bool:
+    def __contains__(self, label: object) -> bool:
+        """Whether the label stands for a key."""
         try:
             return super().__contains__(self.key_of(label))
         except (TypeError, ValueError):  # not a label at all
             return False
 
-    def get(self, label: Any, default: Any = None) -> Any:
+    def get(self, label: object, default: object = None) -> Array:
+        """The part with this label, if there is one."""
         return self[label] if label in self else default  # noqa: SIM401
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle as a plain dict."""
         return dict, (dict(self),)
 
 
@@ -433,17 +377,17 @@ def to_matrices(t: SymmetricTensor) -> dict[Sector, Array]:
     array([[1.]])
     """
     check_tensor(t)
-    structure = t.structure
-    backend_of(t.data)  # refuses a batch
-    items = zip(structure.labels.sectors, structure.packing.split(t.data))
-    return Labelled(structure, items)
+    matrices = t.blocks.backend.split(t.data, t.structure.packing)
+    return Labelled(t.structure, zip(t.structure.labels.sectors, matrices))
 
 
-def assemble(
-    what: str, shapes: Mapping[Any, tuple[int, ...]], given: Sequence[Any]
+def _assemble(
+    what: str,
+    shapes: Mapping[Any, tuple[int, ...]],
+    given: Sequence[tuple[Hashable, ArrayLike]],
 ) -> Array:
     """Given arrays end to end, in the order of `shapes`; zeros elsewhere."""
-    arrays: dict[Any, Array] = {}
+    arrays: dict[Hashable, Array] = {}
     for key, values in given:
         if key not in shapes:
             raise ValueError(f"these legs have no {what} {key}")
@@ -454,19 +398,19 @@ def assemble(
             raise ValueError(
                 f"the {what} {key} has shape {shapes[key]}, not {array.shape}"
             )
-    flats = {key: array.ravel() for key, array in arrays.items()}
-    xp = backend_of(*flats.values()).xp
-    dtype = np.result_type(*{a.dtype for a in flats.values()} or [float])
-    return xp.concatenate(
-        [np.empty(0, dtype)]
-        + [
-            flats[key] if key in flats else np.zeros(shape, dtype).ravel()
-            for key, shape in shapes.items()
-        ]
-    )
+    backend = backend_of(*arrays.values())
+    beside = next(filter(backend.owns, arrays.values()), None)
+    dtype = np.result_type(*set(map(dtype_of, arrays.values())) or [float])
+    parts = [arrays[k] if k in arrays else np.zeros(shapes[k]) for k in shapes]
+    flats = []
+    for part in parts or [np.empty(0)]:
+        part = backend.astype(backend.asarray(part, beside), dtype)
+        flats.append(backend.xp.reshape(part, (-1,)))
+    return backend.xp.concat(flats)
 
 
-def items_of(mapping: Any, keys: str) -> Any:
+def _items_of(mapping: object, keys: str) -> Iterable[tuple[Any, ArrayLike]]:
+    """The items of what must be a dict from `keys` to arrays."""
     if not isinstance(mapping, Mapping):
         kind = type(mapping).__name__
         raise TypeError(f"expected a dict from {keys} to arrays, not a {kind}")
@@ -474,7 +418,7 @@ def items_of(mapping: Any, keys: str) -> Any:
 
 
 def from_matrices(
-    structure: Structure | Iterable[Leg], matrices: Mapping[Any, ArrayLike]
+    structure: Legs, matrices: Mapping[Any, ArrayLike]
 ) -> SymmetricTensor:
     """A tensor from copies of its coupled-sector matrices.
 
@@ -490,12 +434,20 @@ def from_matrices(
     structure = as_structure(structure)
     shapes = dict(zip(structure.labels.sectors, structure.packing.shapes))
     coerce = structure.provider.coerce
-    given = [(coerce(c), m) for c, m in items_of(matrices, "sectors")]
-    return wrap(structure, assemble("coupled sector", shapes, given))
+    given = [(coerce(c), m) for c, m in _items_of(matrices, "sectors")]
+    flat = _assemble("coupled sector", shapes, given)
+    return wrap(structure, Blocks(structure.packing, flat))
+
+
+# %% [markdown]
+# The identity is diagonal, and is stored so.
+
+# %% tags=["export"]
+Spaces: TypeAlias = Iterable[Leg | GradedSpace] | Leg | GradedSpace
 
 
 def on_side(legs: Any, side: Side) -> list[Leg]:
-    """Legs with the spaces and duals of the given legs, or bare spaces."""
+    """Legs with the spaces and duals of the given `Spaces`."""
     several = hasattr(legs, "__iter__") and not isinstance(legs, Leg)
     return [
         Leg(x.space, side, x.dual) if isinstance(x, Leg) else Leg(x, side)
@@ -503,10 +455,7 @@ def on_side(legs: Any, side: Side) -> list[Leg]:
     ]
 
 
-def identity(
-    legs: Iterable[Leg | GradedSpace] | Leg | GradedSpace,
-    dtype: DTypeLike = float,
-) -> SymmetricTensor:
+def identity(legs: Spaces, dtype: DTypeLike = float) -> SymmetricTensor:
     """The identity map, with the legs as ``OUT`` and then as ``IN``.
 
     Each leg keeps its space and its `dual`; a bare space is not dual.
@@ -520,7 +469,7 @@ def identity(
     outs = on_side(legs, OUT)
     structure = as_structure(outs + [leg.mirrored() for leg in outs])
     ones = np.ones(sum(structure.rows.totals), as_dtype(dtype))
-    return wrap_diagonal(structure, ones)
+    return wrap(structure, Diagonal(structure.packing, ones))
 
 
 # %%
@@ -540,13 +489,11 @@ with np.testing.assert_raises_regex(ValueError, r"has shape \(2, 2\)"):
 
 
 # %% tags=["export"]
-def block_positions(structure: Structure) -> dict[Any, Matrix]:
+def block_positions(structure: Structure) -> dict[Trees, Indices]:
     """For each pair of trees, where its block's entries are stored."""
     rows, cols = structure.rows.forest.trees, structure.cols.forest.trees
-    pairs, order = (
-        structure.pairs,
-        np.argsort(structure.out_axes + structure.in_axes),
-    )
+    pairs = structure.pairs
+    order = np.argsort(structure.out_axes + structure.in_axes)
     views = boxes_of(structure).views(np.arange(structure.packing.size))
     return {
         (rows[f], cols[g]): view.transpose(order)
@@ -555,28 +502,24 @@ def block_positions(structure: Structure) -> dict[Any, Matrix]:
 
 
 def block_finder(
-    structure: Structure, places: Mapping[Any, Matrix]
-) -> Callable[[Any], Any]:
+    structure: Structure, places: Iterable[Trees]
+) -> Callable[[object], Hashable]:
     """The function from any name of a block to its pair of trees."""
     order = np.argsort(structure.out_axes + structure.in_axes)
     labels = [leg.space.labels.sectors for leg in structure.legs]
-    named: dict[Any, list[Any]] = {}
-    for trees, choices in zip(
-        places, structure.pairs.choices[:, order].tolist()
-    ):
-        sectors = tuple(leg[i] for leg, i in zip(labels, choices))
+    named: dict[Hashable, list[Hashable]] = {}
+    for trees, choices in zip(places, structure.pairs.choices[:, order]):
+        sectors = tuple(leg[i] for leg, i in zip(labels, choices.tolist()))
         named.setdefault(sectors, []).append(trees)
 
-    def trees_of(key: Any) -> Any:
+    def trees_of(key: object) -> Hashable:
+        """The pair of trees; or the key itself, if it names no block."""
         if not isinstance(key, tuple) or not key:
             raise TypeError(f"a block is named by a tuple, not by {key!r}")
         if isinstance(key[0], FusionTree):
-            return tuple(
-                tree._replace(vertices=tree[3] * any(tree[3])) for tree in key
-            )
-        first, *others = named.get(
-            tuple(map(structure.provider.coerce, key)), [key]
-        )
+            return tuple(x._replace(vertices=x[3] * any(x[3])) for x in key)
+        sectors = tuple(map(structure.provider.coerce, key))
+        first, *others = named.get(sectors, [key])
         if others:
             raise ValueError(
                 f"{1 + len(others)} blocks have the sectors {key}; name one "
@@ -591,18 +534,21 @@ class LabelledBlocks(Labelled):
     """The blocks of a tensor."""
 
     @lazy
-    def finder(self) -> Callable[[Any], Any]:
+    def finder(self) -> Callable[[object], Hashable]:
         """`block_finder`, made at the first look-up that needs it."""
         return block_finder(self.structure, block_positions(self.structure))
 
-    def key_of(self, label: Any) -> Any:
+    def key_of(self, label: object) -> Hashable:
         """The pair of trees that a label stands for."""
         return self.finder(label)
 
 
-def to_blocks(
-    t: SymmetricTensor,
-) -> dict[tuple[FusionTree, FusionTree], Array]:
+# %% [markdown]
+# With the positions known, both directions are one look-up.
+
+
+# %% tags=["export"]
+def to_blocks(t: SymmetricTensor) -> dict[Trees, Array]:
     """Copies of the blocks, by ``(out tree, in tree)``.
 
     A block has one axis per leg, over the copies of that leg's sector.
@@ -610,13 +556,13 @@ def to_blocks(
     """
     check_tensor(t)
     data, places = t.data, block_positions(t.structure)
-    backend_of(data)  # refuses a batch
-    items = [(trees, data[where]) for trees, where in places.items()]
+    take = t.blocks.backend.take
+    items = [(trees, take(data, where)) for trees, where in places.items()]
     return LabelledBlocks(t.structure, items)
 
 
 def from_blocks(
-    legs: Structure | Iterable[Leg], blocks: Mapping[Any, ArrayLike]
+    legs: Legs, blocks: Mapping[Any, ArrayLike]
 ) -> SymmetricTensor:
     """A tensor from copies of its blocks; those not given are zero.
 
@@ -633,10 +579,12 @@ def from_blocks(
     structure = as_structure(legs)
     places = block_positions(structure)
     trees_of = block_finder(structure, places)
-    given = [(trees_of(key), x) for key, x in items_of(blocks, "trees")]
+    given = [(trees_of(key), x) for key, x in _items_of(blocks, "trees")]
     shapes = {trees: where.shape for trees, where in places.items()}
     where = np.concatenate([np.empty(0, int), *places.values()], axis=None)
-    return wrap(structure, assemble("block", shapes, given)[where.argsort()])
+    flat = _assemble("block", shapes, given)
+    flat = backend_of(flat).take(flat, where.argsort())
+    return wrap(structure, Blocks(structure.packing, flat))
 
 
 # %% [markdown]

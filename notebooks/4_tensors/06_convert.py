@@ -19,8 +19,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -28,9 +27,10 @@ from numpy.typing import ArrayLike
 
 from tenet import limits
 from tenet.arguments import as_tolerance
-from tenet.backends.protocol import backend_of
+from tenet.backends.registry import as_array, backend_of, dtype_of
 from tenet.blocks.packing import Array, Indices, Matrix
 from tenet.blocks.plans import Boxes, Plan, SparseMap
+from tenet.blocks.storage import Blocks
 from tenet.cache import cached, cached_arrays
 from tenet.ops.arithmetic import weighted
 from tenet.structure.layout import Structure, as_structure, boxes_of, pairs_of
@@ -38,7 +38,7 @@ from tenet.structure.legs import Leg
 from tenet.structure.tables import distinct
 from tenet.structure.trees import Forest
 from tenet.symmetry.protocol import Sector
-from tenet.tensor import SymmetricTensor, as_array, check_tensor, wrap
+from tenet.tensor import Legs, SymmetricTensor, check_tensor, wrap
 
 
 # %% tags=["export"]
@@ -66,7 +66,9 @@ def isometry_of(forest: Forest, index: int) -> Matrix:
 
 
 # %% tags=["export"]
-def nonzeros(forest: Forest, c: Sector) -> tuple[Indices, Indices, Any]:
+def nonzeros(
+    forest: Forest, c: Sector
+) -> tuple[Indices, Indices, scipy.sparse.csr_array]:
     """The trees that end in `c`, as one sparse matrix.
 
     Returns each row's tree (counted within `c`) and its state on each leg.
@@ -92,6 +94,7 @@ class Expansion(NamedTuple):
 
 @cached_arrays()
 def expansion_of(rows: Forest, cols: Forest) -> Expansion:
+    """What the expansion takes from the sectors alone."""
     pairs = pairs_of(rows, cols)
     blocks = np.arange(len(pairs.sector))
     if rows.provider.abelian or not blocks.size:
@@ -108,13 +111,13 @@ def expansion_of(rows: Forest, cols: Forest) -> Expansion:
         links.append((first + f[i] * width + g[j], states, product.data))
     sources, states, weights = map(np.concatenate, zip(*links))
     boxes, targets = distinct(np.hstack([pairs.choices[sources], states]))
-    return Expansion(
-        SparseMap(sources, targets, weights), *np.hsplit(boxes, 2)
-    )
+    mixing = SparseMap(sources, targets, weights)
+    return Expansion(mixing, *np.hsplit(boxes, 2))
 
 
 @cached(most=256)
 def dense_shape(structure: Structure) -> tuple[int, ...]:
+    """The shape of the dense array; raise if there can be none."""
     provider = structure.provider
     provider.clebsch_gordan(*[provider.unit] * 3)  # anyons are refused here
     shape = tuple(int(leg.space.dim) for leg in structure.legs)
@@ -135,16 +138,13 @@ def dense_plan(structure: Structure, backwards: bool) -> Plan:
         space, step = structure.legs[axis].space, math.prod(shape[axis + 1 :])
         m, d = np.array([space.degeneracies, space.labels.qdims], np.intp)
         chosen = choices[:, column]
-        offsets += step * (
-            (np.cumsum(m * d) - m * d)[chosen] + states[:, column]
-        )
+        starts = np.cumsum(m * d) - m * d
+        offsets += step * (starts[chosen] + states[:, column])
         dims[:, column], strides[:, column] = m[chosen], step * d[chosen]
     dense = Boxes(math.prod(shape), offsets, dims, strides)
     if backwards:
-        adjoint = SparseMap(
-            mixing.targets, mixing.sources, mixing.weights.conj()
-        )
-        return Plan(dense, boxes_of(structure), adjoint)
+        links = mixing.targets, mixing.sources, mixing.weights.conj()
+        return Plan(dense, boxes_of(structure), SparseMap(*links))
     return Plan(boxes_of(structure), dense, mixing)
 
 
@@ -165,14 +165,13 @@ def to_dense(t: SymmetricTensor) -> Array:
     form, and raise `CapabilityError`.
     """
     check_tensor(t)
-    flat = backend_of(t.data).move(t.data, dense_plan(t.structure, False))
-    return flat.reshape(dense_shape(t.structure))
+    backend, plan = t.blocks.backend, dense_plan(t.structure, False)
+    flat = backend.move(t.data, plan)
+    return backend.xp.reshape(flat, dense_shape(t.structure))
 
 
 def from_dense(
-    array: ArrayLike,
-    legs: Structure | Iterable[Leg],
-    rtol: float | None = None,
+    array: ArrayLike, legs: Legs, rtol: float | None = None
 ) -> SymmetricTensor:
     """The tensor whose dense form is `array`.
 
@@ -201,20 +200,18 @@ def from_dense(
     if dense.shape != (shape := dense_shape(structure)):
         raise ValueError(f"these legs have shape {shape}, not {dense.shape}")
     if rtol is None:
-        rtol = float(np.finfo(dense.dtype).eps) ** 0.75
-    rtol, flat = as_tolerance(rtol, "rtol"), dense.ravel()
-    backend = backend_of(flat)
+        rtol = float(np.finfo(dtype_of(dense)).eps) ** 0.75
+    rtol, backend = as_tolerance(rtol, "rtol"), backend_of(dense)
+    flat = backend.xp.reshape(dense, (-1,))
     with np.errstate(invalid="ignore"):
         data = backend.move(flat, dense_plan(structure, True))
-        data = weighted(structure, data, -1.0)
-        size = backend.norm(flat)
-        error = backend.norm(
-            backend.move(data, dense_plan(structure, False)) - flat
-        )
+        t = weighted(wrap(structure, Blocks(structure.packing, data)), -1.0)
+        again = backend.move(t.data, dense_plan(structure, False))
+        error, size = backend.norm(again - flat), backend.norm(flat)
     if backend.is_traced(error):
-        return wrap(
-            structure, backend.xp.where(error <= rtol * size, data, np.nan)
-        )
+        data = backend.xp.where(error <= rtol * size, t.data, np.nan)
+        return wrap(structure, t.blocks.with_array(data))
+    error, size = float(error), float(size)
     if not error < np.inf:
         raise ValueError("the array holds NaN or Inf: a violation of size nan")
     if error > rtol * size:
@@ -223,7 +220,7 @@ def from_dense(
             f"norm {error:.3g}, which is {error / size:.3g} of the array's. "
             "Check the sides, the duals and the order of the sectors"
         )
-    return wrap(structure, data)
+    return t
 
 
 # %% [markdown]

@@ -18,22 +18,21 @@
 # ## From a request to a plan
 #
 # The [mixing](07_recoupling.py) depends on sectors only, and is found once.
-# Pairing it with the boxes of the two layouts gives a *route*, which is
-# cheap to make for each new set of degeneracies. It is one plan, or a
-# [chain](../2_blocks/05_plans.py) of them if the mixing came in factors.
+# Pairing it with the boxes of the two layouts gives a
+# [plan](../2_blocks/05_plans.py), which is cheap to make for each new set of
+# degeneracies. If the mixing came in factors, there is one plan for each.
 
-# %% tags=["export", "hide-input"] module="tenet.structure.routes"
+# %% tags=["export", "hide-input"] module="tenet.structure.planning"
 """From a rearrangement of legs to a plan for the buffer."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from tenet.arguments import as_axes, as_flag, as_integer, as_pair
-from tenet.backends.protocol import backend_of
 from tenet.blocks.packing import Matrix
 from tenet.blocks.plans import LARGEST_TABLE, SMALL_BOX, Plan, SparseMap, chain
 from tenet.cache import cached, cached_arrays
@@ -48,22 +47,11 @@ from tenet.structure.layout import (
 from tenet.structure.legs import IN, OUT, Side
 from tenet.structure.recoupling import recouple
 from tenet.structure.spaces import SectorList
-from tenet.tensor import SymmetricTensor, check_tensor, derived
+from tenet.tensor import SymmetricTensor, check_tensor, wrap
 
 # %% tags=["export"]
 # Levels by axis, or "planar", or None for whatever the symmetry allows.
 Crossings: TypeAlias = tuple[int, ...] | Literal["planar"] | None
-
-
-class Route(NamedTuple):
-    """The new structure, and the plans; none if the buffer stays as it is."""
-
-    structure: Structure
-    plans: Sequence[Plan]
-
-    @property
-    def nbytes(self) -> int:
-        return sum([plan.nbytes for plan in self.plans])
 
 
 def ring_of(structure: Structure) -> tuple[int, ...]:
@@ -79,8 +67,12 @@ def twists_of(labels: SectorList) -> Matrix:
 
 @cached_arrays()
 def with_twists(
-    mixing: SparseMap, pairs: Pairs, twists: Any, turns: int
+    mixing: SparseMap,
+    pairs: Pairs,
+    twists: tuple[tuple[int, SectorList], ...],
+    turns: int,
 ) -> SparseMap:
+    """The mixing, after some legs (in map order) have been twisted."""
     weights = mixing.weights
     for column, labels in twists:
         phases = twists_of(labels) ** float(turns)
@@ -123,17 +115,18 @@ def plans_between(
 
 # %% tags=["export"]
 @cached_arrays(most=2**11)
-def route_of(
+def plan_move(
     source: Structure,
     axes: tuple[int, ...],
     sides: tuple[Side, ...],
     crossings: Crossings,
     twisted: tuple[int, ...] = (),
     turns: int = 1,
-) -> Route:
-    """New axis i is old axis ``axes[i]``, on the side ``sides[i]``.
+) -> tuple[Structure, Sequence[Plan]]:
+    """The new structure and its plans; none if the buffer stays as it is.
 
-    The old axes in `twisted` first get that many `turns` about themselves.
+    New axis i is old axis ``axes[i]``, on the side ``sides[i]``. The old
+    axes in `twisted` first get that many `turns` about themselves.
     """
     provider, map_order = source.provider, source.out_axes + source.in_axes
     twists = tuple(
@@ -141,15 +134,13 @@ def route_of(
         for axis in twisted
         if (twists_of(labels := source.legs[axis].space.labels) != 1).any()
     )
-    legs = tuple(
-        [source.legs[axis].on(side) for axis, side in zip(axes, sides)]
-    )
+    legs = tuple([source.legs[x].on(side) for x, side in zip(axes, sides)])
     target, old = structure_of(provider, legs), ring_of(source)
     ring = tuple([old.index(axes[axis]) for axis in ring_of(target)])
     unmoved = tuple(range(len(ring)))
     same_cut = len(source.out_axes) == len(target.out_axes)
     if ring == unmoved and same_cut and not twists:
-        return Route(target, ())
+        return target, ()
 
     if isinstance(crossings, tuple):
         levels = tuple([crossings[axis] for axis in old])
@@ -172,7 +163,7 @@ def route_of(
     first, *others = recouple(start, end, ring, levels, whole)
     if twists:
         first = with_twists(first, source.pairs, twists, turns)
-    return Route(target, plans_between(source, target, axes, [first, *others]))
+    return target, plans_between(source, target, axes, [first, *others])
 
 
 # %% tags=["export"] module="tenet.ops.moves"
@@ -181,18 +172,24 @@ def route_of(
 Order: TypeAlias = tuple[tuple[int, ...], tuple[Side, ...]]
 
 
-def follow(t: SymmetricTensor, route: Route) -> SymmetricTensor:
-    """`t`, taken along a route."""
-    structure, plans = route
-    if not plans and structure is t.structure:
-        return t
-    data = t.data
+def apply_plans(
+    t: SymmetricTensor, structure: Structure, plans: Sequence[Plan]
+) -> SymmetricTensor:
+    """The tensor on `structure` that the plans make of `t`."""
+    blocks, rows, cols = t.blocks, structure.rows, structure.cols
+    if not plans:
+        return t if structure is t.structure else wrap(structure, blocks)
+    # Only between square matrices does a diagonal go to a diagonal.
+    is_matrix = len(rows.factors) == len(cols.factors) == len(plans) == 1
+    if not (is_matrix and rows.space == cols.space):
+        blocks = blocks.full()
     for plan in plans:
-        data = backend_of(data).move(data, plan)
-    return derived(structure, data, t)
+        blocks = blocks.moved(plan, structure.packing)
+    return wrap(structure, blocks)
 
 
 def as_permutation(axes: Iterable[int], rank: int) -> tuple[int, ...]:
+    """Accept a list of all the axes."""
     axes = as_axes(axes, rank)
     if len(axes) < rank:
         missing = sorted(set(range(rank)) - set(axes))
@@ -203,12 +200,14 @@ def as_permutation(axes: Iterable[int], rank: int) -> tuple[int, ...]:
 
 
 def keeping_sides(t: SymmetricTensor, axes: Iterable[int]) -> Order:
+    """These axes, each on the side that it has."""
     legs = t.legs
     order = as_permutation(axes, len(legs))
     return order, tuple([legs[axis].side for axis in order])
 
 
 def changing_sides(t: SymmetricTensor, left: Any, right: Any) -> Order:
+    """The `left` axis or axes going out, and the `right` ones coming in."""
     left = tuple(left) if hasattr(left, "__iter__") else (left,)
     right = tuple(right) if hasattr(right, "__iter__") else (right,)
     order = as_permutation(left + right, len(t.structure.legs))
@@ -218,7 +217,7 @@ def changing_sides(t: SymmetricTensor, left: Any, right: Any) -> Order:
 # %% [markdown]
 # ## The four moves
 #
-# Each checks its arguments, and follows a route.
+# Each checks its arguments, and applies the plans.
 
 
 # %% tags=["export"]
@@ -237,7 +236,7 @@ def transpose(
     """
     check_tensor(t)
     order = keeping_sides(t, range(t.ndim)[::-1] if axes is None else axes)
-    return follow(t, route_of(t.structure, *order, None))
+    return apply_plans(t, *plan_move(t.structure, *order, None))
 
 
 def repartition(
@@ -271,7 +270,7 @@ def repartition(
     check_tensor(t)
     order = changing_sides(t, left, right)
     crossings: Crossings = "planar" if as_flag(planar, "planar") else None
-    return follow(t, route_of(t.structure, *order, crossings))
+    return apply_plans(t, *plan_move(t.structure, *order, crossings))
 
 
 # %% [markdown]
@@ -314,7 +313,7 @@ def braid(
         order = changing_sides(t, *as_pair(axes, "(left, right)"))
     else:
         order = keeping_sides(t, axes)
-    return follow(t, route_of(t.structure, *order, crossings))
+    return apply_plans(t, *plan_move(t.structure, *order, crossings))
 
 
 def twist(
@@ -326,8 +325,8 @@ def twist(
     """
     check_tensor(t)
     order, turns = keeping_sides(t, range(t.ndim)), as_integer(turns, "turns")
-    return follow(
-        t, route_of(t.structure, *order, None, as_axes(axes, t.ndim), turns)
+    return apply_plans(
+        t, *plan_move(t.structure, *order, None, as_axes(axes, t.ndim), turns)
     )
 
 

@@ -24,21 +24,22 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, TypeAlias, cast
+from typing import Literal, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from tenet.arguments import as_axes, as_choice, as_dtype
-from tenet.backends.protocol import backend_of
-from tenet.blocks.packing import Array
+from tenet.backends.registry import as_array, backend_of
+from tenet.blocks.packing import Array, Matrix
 from tenet.blocks.plans import Boxes, Plan, copying
+from tenet.blocks.storage import Blocks
 from tenet.cache import cached_arrays
 from tenet.ops.arithmetic import weighted
-from tenet.ops.construct import on_side
-from tenet.ops.contraction import around_ring, arranged
+from tenet.ops.construct import Spaces, on_side
+from tenet.ops.contraction import arranged, in_ring_order
 from tenet.ops.convert import from_dense
-from tenet.ops.moves import follow, repartition, twist
+from tenet.ops.moves import apply_plans, repartition, twist
 from tenet.structure.layout import (
     Structure,
     as_structure,
@@ -46,11 +47,12 @@ from tenet.structure.layout import (
     structure_of,
 )
 from tenet.structure.legs import IN, OUT, Leg, Side
+from tenet.structure.planning import twists_of
 from tenet.structure.recoupling import paths_of
-from tenet.structure.routes import Route, twists_of
 from tenet.structure.spaces import GradedSpace
 from tenet.structure.tables import Numbering, find_rows
-from tenet.tensor import SymmetricTensor, as_array, check_tensor, derived, wrap
+from tenet.symmetry.protocol import Sector
+from tenet.tensor import Legs, SymmetricTensor, check_tensor, wrap
 
 # %% [markdown]
 # Fusing a bond at both its ends should not change a contraction. For fermions
@@ -117,7 +119,7 @@ def how_to_fuse(
 # %% tags=["export"]
 def relabelled(t: SymmetricTensor, legs: Sequence[Leg]) -> SymmetricTensor:
     """The same buffer, under legs that lay it out in the same way."""
-    return derived(structure_of(t.provider, tuple(legs)), t.data, t)
+    return wrap(structure_of(t.provider, tuple(legs)), t.blocks)
 
 
 def replace_legs(
@@ -127,7 +129,7 @@ def replace_legs(
     new: Sequence[Leg] | None,
 ) -> SymmetricTensor:
     """Put `new` legs, or one fused leg, in place of `axes`, via `side`."""
-    rest = around_ring(t.structure, axes)[1]
+    rest = in_ring_order(t.structure, axes)[1]
     if side is OUT:
         rest = rest[::-1]
         moved = repartition(t, axes, rest)
@@ -137,12 +139,10 @@ def replace_legs(
         fused, others = moved.structure.cols, moved.codomain
     new = new or [Leg(fused.space, side).on(t.legs[axes[0]].side)]
     result = relabelled(moved, [*(leg.on(side) for leg in new), *others])
-    if (
-        result.structure.rows if side is OUT else result.structure.cols
-    ).space != fused.space:
-        raise ValueError(
-            f"the legs {tuple(new)} do not fuse to {t.legs[axes[0]]}"
-        )
+    placed = result.structure.rows if side is OUT else result.structure.cols
+    if placed.space != fused.space:
+        old = t.legs[axes[0]]
+        raise ValueError(f"the legs {tuple(new)} do not fuse to {old}")
     names = [(min(axes), k) for k in range(len(new))] + [(x, 0) for x in rest]
     sides = [leg.side for leg in (*new, *(t.legs[x] for x in rest))]
     order = sorted(zip(names, sides), key=lambda pair: pair[0])
@@ -290,39 +290,32 @@ assert allclose(left @ right, a @ b)
 @cached_arrays()
 def embedding(
     small: Structure, large: Structure, shifted: tuple[int, ...]
-) -> Route:
+) -> tuple[Structure, list[Plan]]:
     """Blocks go to the start of each axis, or the end of a `shifted` one."""
     number = Numbering()
-    paths = [
-        paths_of(s.rows.forest, s.cols.forest, number) for s in (small, large)
-    ]
-    blocks, source, target = (
-        find_rows(*paths),
-        boxes_of(small),
-        boxes_of(large),
-    )
+    forests = [(s.rows.forest, s.cols.forest) for s in (small, large)]
+    blocks = find_rows(*[paths_of(*pair, number) for pair in forests])
+    source, target = boxes_of(small), boxes_of(large)
     strides = target.strides[blocks]
     at_end = np.isin(small.out_axes + small.in_axes, shifted)
     skipped = (at_end * (target.dims[blocks] - source.dims) * strides).sum(1)
-    corners = Boxes(
-        target.size, target.offsets[blocks] + skipped, source.dims, strides
-    )
-    return Route(large, [Plan(source, corners, copying(len(blocks)))])
+    offsets = target.offsets[blocks] + skipped
+    corners = Boxes(target.size, offsets, source.dims, strides)
+    return large, [Plan(source, corners, copying(len(blocks)))]
 
 
 def check_alike(old: Sequence[Leg], new: Sequence[Leg]) -> None:
-    kinds = [
+    """Raise unless the legs differ only in their sectors and sizes."""
+    a, b = (
         [(x.space.provider, x.side, x.dual) for x in y] for y in (old, new)
-    ]
-    if kinds[0] != kinds[1]:
+    )
+    if a != b:
         raise ValueError(
             f"the symmetries, sides and duals of {old} and {new} must agree"
         )
 
 
-def embed(
-    t: SymmetricTensor, legs: Structure | Iterable[Leg]
-) -> SymmetricTensor:
+def embed(t: SymmetricTensor, legs: Legs) -> SymmetricTensor:
     """The same tensor on legs with more copies or sectors, padded with zeros.
 
     Examples
@@ -340,7 +333,7 @@ def embed(
             raise ValueError(
                 f"on axis {axis}, {old.space} does not fit in {new.space}"
             )
-    return follow(t, embedding(t.structure, large, ()))
+    return apply_plans(t, *embedding(t.structure, large, ()))
 
 
 def direct_sum(
@@ -359,23 +352,18 @@ def direct_sum(
     legs = list(a.legs)
     for axis, (x, y) in enumerate(zip(a.legs, b.legs)):
         if axis in axes:
-            table = Counter(dict(x.space.sectors)) + Counter(
-                dict(y.space.sectors)
-            )
-            legs[axis] = Leg(
-                GradedSpace.new(a.provider, table), x.side, x.dual
-            )
+            mine, theirs = (Counter(dict(z.space.sectors)) for z in (x, y))
+            space = GradedSpace.new(a.provider, mine + theirs)
+            legs[axis] = Leg(space, x.side, x.dual)
         elif x != y:
             raise ValueError(f"axis {axis} is not summed, but {x} is not {y}")
     large = structure_of(a.provider, tuple(legs))
-    first = follow(a, embedding(a.structure, large, ()))
-    return first + follow(b, embedding(b.structure, large, axes))
+    first = apply_plans(a, *embedding(a.structure, large, ()))
+    return first + apply_plans(b, *embedding(b.structure, large, axes))
 
 
 def isometry(
-    codomain: Iterable[Leg | GradedSpace] | Leg | GradedSpace,
-    domain: Iterable[Leg | GradedSpace] | Leg | GradedSpace,
-    dtype: DTypeLike = float,
+    codomain: Spaces, domain: Spaces, dtype: DTypeLike = float
 ) -> SymmetricTensor:
     """The map W with ``adjoint(W) @ W = 1`` whose blocks are ``eye(m, n)``.
 
@@ -384,16 +372,16 @@ def isometry(
     """
     structure = as_structure(on_side(codomain, OUT) + on_side(domain, IN))
     labels = structure.cols.coupled
-    for c, (m, n) in zip(
-        labels.sectors, structure.packing_over(labels).shapes
-    ):
+    shapes = structure.packing_over(labels).shapes
+    for c, (m, n) in zip(labels.sectors, shapes):
         if m < n:
             raise ValueError(
                 f"no isometry exists: the domain has {n} copies of {c}, and "
                 f"the codomain {m}"
             )
-    ones = np.ones(len(structure.packing.diagonal), as_dtype(dtype))
-    return wrap(structure, backend_of(ones).diagonal(ones, structure.packing))
+    flat = np.zeros(structure.packing.size, as_dtype(dtype))
+    flat[structure.packing.diagonal] = 1
+    return wrap(structure, Blocks(structure.packing, flat))
 
 
 # %%
@@ -428,21 +416,18 @@ assert both.shape == (10, 5, 5, 10) and np.isclose(
 """Operators that change the charge."""
 
 
-def charge_of(dense: Array, structure: Structure) -> Any:
+def charge_of(dense: Matrix, structure: Structure) -> Sector:
     """What must flow in for the largest entry to be allowed."""
     provider = structure.provider
     if not provider.abelian:
         raise ValueError(
             f"give the operator's `charge`, a sector of {provider!r}"
         )
-    if dense.shape != (
-        shape := tuple(leg.space.dim for leg in structure.legs)
-    ):
+    shape = tuple(leg.space.dim for leg in structure.legs)
+    if dense.shape != shape:
         raise ValueError(f"these legs have shape {shape}, not {dense.shape}")
-    total = provider.unit
-    for index, leg in zip(
-        np.unravel_index(abs(dense).argmax(), shape), structure.legs
-    ):
+    total, where = provider.unit, np.unravel_index(abs(dense).argmax(), shape)
+    for index, leg in zip(where, structure.legs):
         ends = np.cumsum(leg.space.degeneracies)
         c = leg.space.labels.sectors[ends.searchsorted(index, "right")]
         (total,) = provider.fuse(total, c if leg.leaves else provider.dual(c))
@@ -450,7 +435,7 @@ def charge_of(dense: Array, structure: Structure) -> Any:
 
 
 def charged_operator(
-    array: ArrayLike, legs: Iterable[Leg], charge: Any = None
+    array: ArrayLike, legs: Iterable[Leg], charge: Sector = None
 ) -> SymmetricTensor:
     """An operator such as S⁺ or c†, with a new first leg for its charge.
 
@@ -473,9 +458,9 @@ def charged_operator(
     """
     structure, dense = as_structure(legs), as_array(array)
     if charge is None:
-        charge = charge_of(dense, structure)
+        charge = charge_of(backend_of(dense).to_host(dense), structure)
     line = Leg(GradedSpace.new(structure.provider, [(charge, 1)]), IN)
-    stack = dense[None] if dense.ndim == len(structure.legs) else dense
+    stack = dense[None, ...] if dense.ndim == len(structure.legs) else dense
     return from_dense(stack, (line, *structure.legs))
 
 
@@ -505,11 +490,12 @@ assert np.array_equal(hop.to_dense().reshape(8, 8), expected)
 def to_vector(t: SymmetricTensor) -> Array:
     """A new vector whose dot products are those of `inner`."""
     check_tensor(t)
-    return weighted(t.structure, t.data, 0.5).copy()
+    data = weighted(t, 0.5).data
+    return backend_of(data).xp.asarray(data, copy=True)
 
 
 def from_vector(
-    vector: ArrayLike, legs: SymmetricTensor | Structure | Iterable[Leg]
+    vector: ArrayLike, legs: SymmetricTensor | Legs
 ) -> SymmetricTensor:
     """The inverse of `to_vector`, on the given legs or a tensor's.
 
@@ -522,10 +508,8 @@ def from_vector(
     values = as_array(vector)
     if values.shape[1:] == (1,):  # SciPy's operators also pass columns
         values = values[:, 0]
-    t = SymmetricTensor(
-        legs.structure if isinstance(legs, SymmetricTensor) else legs, values
-    )
-    return wrap(t.structure, weighted(t.structure, t.data, -0.5))
+    legs = legs.structure if isinstance(legs, SymmetricTensor) else legs
+    return weighted(SymmetricTensor(legs, values), -0.5)
 
 
 # %% [markdown]

@@ -34,59 +34,57 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias, TypeVar, cast
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from tenet.arguments import as_flag, as_pair
-from tenet.backends.protocol import Backend, Ranks, backend_of
-from tenet.blocks.packing import Array
+from tenet.backends.protocol import Backend, Ranks
+from tenet.blocks.packing import Array, Matrix
+from tenet.blocks.sorting import polar_form
 from tenet.cache import cached
-from tenet.dense.magnitude import all_finite, sum_of_squares, vector_norm
+from tenet.ops.composition import dagger
 from tenet.ops.moves import repartition
 from tenet.structure.layout import Structure, positions, structure_of
 from tenet.structure.legs import IN, OUT, Leg
 from tenet.structure.spaces import GradedSpace
-from tenet.tensor import SymmetricTensor, check_tensor
+from tenet.tensor import SymmetricTensor, check_tensor, wrap
 
 # %% tags=["export"]
 Axes: TypeAlias = tuple[Sequence[int], Sequence[int]] | None
 
 
-def check_finite(
-    structure: Structure,
-    data: Array,
-    problem: str = "the tensor holds NaN or Inf",
-    error: type[Exception] = ValueError,
-) -> None:
-    """Raise if concrete data hold NaN or Inf, naming the sector."""
-    if not all_finite(data := np.asarray(data)):
-        for c, b in zip(
-            structure.labels.sectors, structure.packing.split(data)
-        ):
-            if not np.isfinite(b).all():
+def is_traced(t: SymmetricTensor) -> bool:
+    """Whether a tensor's values are hidden from us."""
+    return t.blocks.backend.is_traced(t.blocks.array)
+
+
+def checked(
+    t: SymmetricTensor, problem: str, error: type[Exception] = ValueError
+) -> SymmetricTensor:
+    """`t`; but raise, naming the sector, if it is seen to hold NaN or Inf."""
+    if not (is_traced(t) or math.isfinite(t.blocks.norm())):
+        entries = t.blocks.backend.to_host(t.blocks.array)
+        parts = np.split(entries, np.cumsum(t.blocks.counts)[:-1])
+        for c, part in zip(t.structure.labels.sectors, parts):
+            if not np.isfinite(part).all():
                 raise error(f"{problem} in sector {c}")
+    return t
 
 
-def lower(t: SymmetricTensor, axes: Axes) -> tuple[Backend, Structure, Array]:
-    """The backend, structure and finite data of `t` on a partition."""
-    if type(t) is not SymmetricTensor:
-        check_tensor(t)
-    data = t.data
-    backend = backend_of(data)
-    if not backend.is_traced(data):
-        host = np.asarray(data)
-        if not math.isfinite(sum_of_squares(host)):
-            check_finite(t.structure, host)
-            if vector_norm(host / 2**20) > np.finfo(host.dtype).max / 2**22:
-                raise ValueError(
-                    f"the norm is too near the largest {host.dtype}; "
-                    "scale the tensor down"
-                )
-    if axes is not None:
-        t = repartition(t, *as_pair(axes, "(left, right)"))
-        data = t.data
-    return backend, t.structure, data
+def lower(t: SymmetricTensor, axes: Axes) -> SymmetricTensor:
+    """The tensor on a partition, checked to be fit for LAPACK."""
+    check_tensor(t)
+    if not (is_traced(t) or (size := float(t.blocks.norm())) < 1e37):
+        checked(t, "the tensor holds NaN or Inf")
+        if size > np.finfo(t.dtype).max.item() / 4:
+            raise ValueError(
+                f"the norm is too near the largest {t.dtype}; "
+                "scale the tensor down"
+            )
+    if axes is None:
+        return t
+    return repartition(t, *as_pair(axes, "(left, right)"))
 
 
 # %%
@@ -125,28 +123,28 @@ class Frame(NamedTuple):
     ranks: Ranks | None
 
 
-def around(
-    structure: Structure, bond: GradedSpace, ranks: Ranks | None
+def frame_with(
+    structure: Structure, bond: GradedSpace, ranks: Ranks | None = None
 ) -> Frame:
+    """The frame for a bond that is known to fit."""
     provider, out, into = structure.provider, Leg(bond, OUT), Leg(bond, IN)
-    return Frame(
-        structure_of(provider, (*structure.codomain, into)),
-        structure_of(provider, (out, into)),
-        structure_of(provider, (out, *structure.domain)),
-        ranks,
-    )
+    left = structure_of(provider, (*structure.codomain, into))
+    right = structure_of(provider, (out, *structure.domain))
+    return Frame(left, structure_of(provider, (out, into)), right, ranks)
 
 
 def full_ranks(structure: Structure) -> Ranks:
+    """The number of singular values in each coupled sector."""
     shapes = structure.packing.shapes if structure.labels.sectors else ()
     return tuple(map(min, shapes))
 
 
 @cached()
 def frame_of(structure: Structure, bond: GradedSpace | None = None) -> Frame:
+    """The frame for the full bond, or for a smaller one."""
     labels, full = structure.labels, full_ranks(structure)
     if bond is None:
-        return around(structure, GradedSpace(labels, full), None)
+        return frame_with(structure, GradedSpace(labels, full))
     if bond.provider != structure.provider:
         raise ValueError(
             f"the bond has the symmetry {bond.provider!r}, and the tensor "
@@ -160,10 +158,11 @@ def frame_of(structure: Structure, bond: GradedSpace | None = None) -> Frame:
                 f"the untruncated bond has only {available} there"
             )
         ranks[i] = wanted
-    return around(structure, bond, tuple(ranks))
+    return frame_with(structure, bond, tuple(ranks) or None)
 
 
 def as_bond(bond: GradedSpace | None) -> GradedSpace | None:
+    """Accept a space, or None for the full bond."""
     if bond is not None and not isinstance(bond, GradedSpace):
         raise TypeError(
             "bond must be a GradedSpace, such as select_bond(...).bond, "
@@ -186,6 +185,25 @@ with np.testing.assert_raises_regex(ValueError, "degeneracy 4 .* only 1"):
     frame_of(structure, wide)
 
 # %% [markdown]
+# A backend's [factorization](../2_blocks/07_protocol.py) gives three buffers
+# for an SVD, and two for an eigendecomposition. The frame makes tensors of
+# them.
+
+
+# %% tags=["export"]
+def framed(
+    t: SymmetricTensor, frame: Frame, buffers: Sequence[Array]
+) -> list[SymmetricTensor]:
+    """The left, the middle and perhaps the right factor of `t`."""
+    (left, middle, right, _), (first, values, *others) = frame, buffers
+    return [
+        wrap(left, t.blocks.factor(left.packing, first)),
+        wrap(middle, t.blocks.spectrum(middle.packing, values)),
+        *[wrap(right, t.blocks.factor(right.packing, x)) for x in others],
+    ]
+
+
+# %% [markdown]
 # ## The gauge
 #
 # A bond has a freedom of its own, its *gauge*: $XY = (XG)(G^{-1}Y)$ for any
@@ -199,40 +217,43 @@ with np.testing.assert_raises_regex(ValueError, "degeneracy 4 .* only 1"):
 # %% tags=["export"] module="tenet.ops.linalg.gauge"
 """Fixing the phases on a bond."""
 
-from tenet.tensor import with_stored, wrap_diagonal
-
 
 def phase_of(backend: Backend, x: Array) -> Array:
     """``x / abs(x)``, and 1 at zero."""
     x = backend.xp.where(x == 0, 1, x)
-    return x / abs(x).astype(x.dtype)
+    return x / abs(x)
 
 
-def column_phases(backend: Backend, a: Array) -> tuple[Array]:
+def _column_phases(backend: Backend, a: Array) -> list[Array]:
+    """The phase of the largest entry in each column."""
+    xp, sizes = backend.xp, abs(a)
     if not a.size:
-        return (a.ravel(),)
+        return [a]
     # The first of nearly equal entries, so that rounding cannot choose.
-    sizes, slack = abs(a), np.finfo(a.dtype).eps ** 0.5
-    rows = (sizes >= (1 - slack) * sizes.max(axis=0)).argmax(axis=0)
-    return (phase_of(backend, a[rows, np.arange(a.shape[1])]),)
+    least = (1 - xp.finfo(a.dtype).eps ** 0.5) * xp.max(sizes, axis=0)
+    rows = xp.argmax(xp.astype(sizes >= least, xp.int8), axis=0)
+    columns = backend.asarray(np.arange(a.shape[1]), a)
+    return [phase_of(backend, a[rows, columns])]
 
 
-Factors = TypeVar("Factors", bound=tuple[SymmetricTensor, ...])
+def _diagonal_phases(values: Matrix) -> tuple[Matrix]:
+    """The same for a diagonal matrix."""
+    return polar_form(values)[:1]
 
 
-def gauged(factors: Factors, fix_phases: bool) -> Factors:
+def gauged(
+    factors: list[SymmetricTensor], fix_phases: bool
+) -> list[SymmetricTensor]:
     """Left, middle and perhaps right factors, in the fixed gauge if asked."""
-    if fix_phases is False or not as_flag(fix_phases, "fix_phases"):
+    if not as_flag(fix_phases, "fix_phases"):
         return factors
     left, middle, *right = factors
-    backend, packing = backend_of(left.data), left.structure.packing
-    (values,) = backend.blockwise(column_phases, (left.data,), (packing,))
-    phases, back = (
-        wrap_diagonal(middle.structure, x) for x in (values, values.conj())
-    )
-    if backend.is_traced(values):  # the tangent need not commute with phases
-        middle = with_stored(middle, (phases @ middle @ back).data)
-    return cast("Factors", (left @ back, middle, *(phases @ x for x in right)))
+    kernels, bond = (_column_phases, _diagonal_phases), middle.structure
+    phases = wrap(bond, *left.blocks.blockwise(*kernels, [bond.packing]))
+    back = dagger(phases)
+    if is_traced(middle):  # the tangent need not commute with the phases
+        middle = phases @ middle @ back
+    return [left @ back, middle, *(phases @ x for x in right)]
 
 
 # %%
@@ -241,5 +262,5 @@ x = from_matrices(
     {0: [[1, -1], [-2j, 1]], 1: np.ones((4, 1))},
 )
 one = identity(bond)
-fixed, _, undo = gauged((x, one, one), fix_phases=True)
+fixed, _, undo = gauged([x, one, one], fix_phases=True)
 assert np.allclose(fixed.data[:4], [1j, 1, 2, -1]) and fixed @ undo == x

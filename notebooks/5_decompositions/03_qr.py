@@ -14,24 +14,37 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from tenet import dense, tiny
 from tenet.arguments import as_choice, as_flag
 from tenet.backends.protocol import Backend, Kernel
-from tenet.blocks.packing import Array, Packing
+from tenet.blocks.packing import Array, Matrix, Packing
+from tenet.blocks.sorting import polar_form
+from tenet.blocks.storage import Blocks
 from tenet.cache import cached
 from tenet.ops.linalg.gauge import phase_of
-from tenet.ops.linalg.lowering import Axes, Frame, around, frame_of, lower
+from tenet.ops.linalg.lowering import (
+    Axes,
+    frame_of,
+    frame_with,
+    is_traced,
+    lower,
+)
 from tenet.structure.layout import Structure
 from tenet.structure.spaces import space_on
 from tenet.tensor import SymmetricTensor, wrap
 
+# %% [markdown]
+# This chapter is the pattern for a new decomposition. We write it for one
+# matrix, as a *kernel*, with the functions that every array library has in its
+# `xp`. We write it once more for a diagonal matrix, where it is nearly always
+# trivial. Then `blockwise` applies whichever fits.
+
 # %% tags=["export"]
-METHODS: dict[str, Any] = {
-    "lapack": None,
+_METHODS: dict[str, Callable[[Matrix], Sequence[Matrix]]] = {
     "mgs": dense.mgs,
     "hqr": dense.hqr,
     "tiny_mgs": tiny.mgs,
@@ -39,39 +52,53 @@ METHODS: dict[str, Any] = {
 }
 
 
-def qr_block(
+def _qr_block(
     backend: Backend, a: Array, method: str, positive: bool
-) -> tuple[Array, Array]:
+) -> Sequence[Array]:
+    """``q, r`` of one matrix."""
     if method != "lapack":
-        if backend.name != "numpy":
-            raise ValueError(f"method={method!r} cannot run inside JAX")
         # The C kernels take no wide matrix; its first columns decide Q.
-        q, r = METHODS[method](a[:, : len(a)])
+        q, r = _METHODS[method](a[:, : len(a)])
         return q, np.hstack([r, q.conj().T @ a[:, len(a) :]], dtype=r.dtype)
-    q, r = backend.qr(a)
+    (q, r), xp = backend.qr(a), backend.xp
     if not positive:
         return q, r
     # The diagonal is real, so its signs have no derivative.
-    phases = phase_of(backend, backend.frozen(r.diagonal()))
-    return q * phases, phases.conj()[:, None] * r
+    signs = phase_of(backend, backend.stop_gradient(xp.linalg.diagonal(r)))
+    return q * signs, signs[:, None] * r
 
 
-def factor(
-    kernel: Kernel, t: SymmetricTensor, axes: Axes, method: str, positive: bool
+def _qr_diagonal(d: Matrix, method: str, positive: bool) -> Sequence[Matrix]:
+    """The diagonals of ``q, r``, with the signs that LAPACK would choose."""
+    q, r = polar_form(d)
+    reflected = -np.copysign(1, d.real)  # unless the entry is real already
+    signs = 1 if positive else np.where(d.imag == 0, q.real, reflected)
+    return q * signs, (r * signs).astype(d.dtype)
+
+
+def _factors(
+    kernels: tuple[Kernel, Kernel],
+    t: SymmetricTensor,
+    method: str,
+    positive: bool,
 ) -> tuple[SymmetricTensor, SymmetricTensor]:
-    options = (
-        as_choice(method, "method", METHODS),
-        as_flag(positive, "positive"),
-    )
-    backend, structure, data = lower(t, axes)
-    left, _, right, _ = frame_of(structure)
-    results = (left.packing, right.packing) if method == "lapack" else ()
-    first, second = backend.blockwise(
-        kernel, (data,), (structure.packing,), *options, results=results
-    )
+    """The two factors of a lowered tensor, by a full and a diagonal kernel."""
+    method = as_choice(method, "method", ["lapack", *_METHODS])
+    left, _, right, _ = frame_of(t.structure)
+    blocks, packings = t.blocks, (left.packing, right.packing)
+    options = method, as_flag(positive, "positive")
+    if method == "lapack":
+        first, second = blocks.blockwise(*kernels, packings, *options)
+        return wrap(left, first), wrap(right, second)
+    if is_traced(t):
+        raise ValueError(f"method={method!r} cannot run inside JAX")
+    host = Blocks(blocks.packing, blocks.backend.to_host(t.data))
+    found = host.blockwise(*kernels, packings, *options)
+    first, second = (blocks.factor(x.packing, x.array) for x in found)
     return wrap(left, first), wrap(right, second)
 
 
+# %% tags=["export"]
 def qr(
     t: SymmetricTensor,
     axes: Axes = None,
@@ -107,7 +134,9 @@ def qr(
     >>> tenet.allclose(q @ r, t)
     True
     """
-    return factor(qr_block, t, axes, method, positive)
+    return _factors(
+        (_qr_block, _qr_diagonal), lower(t, axes), method, positive
+    )
 
 
 # %% [markdown]
@@ -116,9 +145,17 @@ def qr(
 
 
 # %% tags=["export"]
-def lq_block(backend: Backend, a: Array, *options: Any) -> tuple[Array, Array]:
-    q, r = qr_block(backend, a.T, *options)
+def _lq_block(
+    backend: Backend, a: Array, method: str, positive: bool
+) -> Sequence[Array]:
+    """``l, q`` of one matrix."""
+    q, r = _qr_block(backend, a.T, method, positive)
     return r.T, q.T
+
+
+def _lq_diagonal(d: Matrix, method: str, positive: bool) -> Sequence[Matrix]:
+    """The diagonals of ``l, q``."""
+    return _qr_diagonal(d, method, positive)[::-1]
 
 
 def lq(
@@ -133,7 +170,9 @@ def lq(
     L is lower triangular in each sector, and ``Q @ adjoint(Q)`` is the
     identity on the bond.
     """
-    return factor(lq_block, t, axes, method, positive)
+    return _factors(
+        (_lq_block, _lq_diagonal), lower(t, axes), method, positive
+    )
 
 
 # %%
@@ -175,7 +214,7 @@ assert allclose(right @ adjoint(right), identity(right.codomain))
 # %%
 real = SymmetricTensor.random(a.legs, seed=1)
 unique, _ = qr(real, positive=True)
-for method in METHODS:
+for method in _METHODS:
     assert allclose(qr(real, method=method, positive=True)[0], unique)
 
 # %% [markdown]
@@ -193,19 +232,24 @@ for method in METHODS:
 """The orthogonal complements of a map's two sides."""
 
 
-def left_block(backend: Backend, a: Array) -> tuple[Array]:
+def _left_block(backend: Backend, a: Array) -> list[Array]:
+    """The columns that complete Q."""
     rows, cols = a.shape
     if rows <= cols:
-        return (a[:, :0],)
-    return (backend.qr(a, complete=True)[0][:, cols:],)
+        return [a[:, :0]]
+    return [backend.qr(a, complete=True)[0][:, cols:]]
 
 
-def right_block(backend: Backend, a: Array) -> tuple[Array]:
-    return (left_block(backend, a.T)[0].T,)
+def _right_block(backend: Backend, a: Array) -> list[Array]:
+    """The rows that complete the Q of an LQ."""
+    return [_left_block(backend, a.T)[0].T]
 
 
 @cached(most=256)
-def null_frame(structure: Structure, left: bool) -> tuple[Frame, Packing]:
+def _null_layout(
+    structure: Structure, left: bool
+) -> tuple[Structure, Packing]:
+    """The structure of N, and the map's packing over all of N's sectors."""
     labels = (structure.rows if left else structure.cols).coupled
     packing = structure.packing_over(labels)
     excess = [max(0, m - n if left else n - m) for m, n in packing.shapes]
@@ -217,9 +261,19 @@ def null_frame(structure: Structure, left: bool) -> tuple[Frame, Packing]:
             f"Did you mean {other}_null? The null vectors of a rank-deficient "
             "block are those of the zero values in `svd`"
         )
-    return around(structure, space_on(labels, excess), None), packing
+    frame = frame_with(structure, space_on(labels, excess))
+    return frame.left if left else frame.right, packing
 
 
+def _null_space(t: SymmetricTensor, left: bool) -> SymmetricTensor:
+    """The N on one side of a lowered tensor."""
+    structure, packing = _null_layout(t.structure, left)
+    kernel = _left_block if left else _right_block
+    (flat,) = t.blocks.backend.blockwise(kernel, (t.data,), (packing,))
+    return wrap(structure, Blocks(structure.packing, flat))
+
+
+# %% tags=["export"]
 def left_null(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
     """An isometry N with ``adjoint(N) @ repartition(t, *axes) = 0``.
 
@@ -239,11 +293,7 @@ def left_null(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
     >>> tenet.linalg.left_null(t).legs[-1].space
     GradedSpace(U1, {0: 1, 1: 3})
     """
-    backend, structure, data = lower(t, axes)
-    frame, packing = null_frame(structure, True)
-    return wrap(
-        frame.left, *backend.blockwise(left_block, (data,), (packing,))
-    )
+    return _null_space(lower(t, axes), left=True)
 
 
 def right_null(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
@@ -251,11 +301,7 @@ def right_null(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
 
     N has orthonormal rows. Its legs are the bond and the right legs.
     """
-    backend, structure, data = lower(t, axes)
-    frame, packing = null_frame(structure, False)
-    return wrap(
-        frame.right, *backend.blockwise(right_block, (data,), (packing,))
-    )
+    return _null_space(lower(t, axes), left=False)
 
 
 # %% [markdown]

@@ -16,21 +16,8 @@ from __future__ import annotations
 
 from tenet.arguments import as_choice
 from tenet.ops.composition import adjoint
-from tenet.ops.linalg.lowering import Axes, frame_of, lower
-from tenet.tensor import SymmetricTensor, wrap, wrap_spectrum
-
-
-def basis_free_svd(
-    t: SymmetricTensor, axes: Axes, rtol: float | None = None
-) -> tuple[SymmetricTensor, SymmetricTensor, SymmetricTensor]:
-    """`svd`, for the polar factors or, given `rtol`, for a pseudo-inverse.
-
-    Neither depends on the basis of the bond, so JAX need not follow it.
-    """
-    backend, structure, data = lower(t, axes)
-    left, middle, right, _ = frame_of(structure)
-    u, s, vh = backend.basis_free_svd(data, structure.packing, rtol)
-    return wrap(left, u), wrap_spectrum(middle, s, data), wrap(right, vh)
+from tenet.ops.linalg.lowering import Axes, frame_of, framed, lower
+from tenet.tensor import SymmetricTensor
 
 
 def polar(
@@ -62,7 +49,9 @@ def polar(
     [array([-1.,  1.]), array([2., 3.])]
     """
     left = as_choice(side, "side", ("left", "right")) == "left"
-    u, s, vh = basis_free_svd(t, axes)
+    t = lower(t, axes)
+    buffers = t.blocks.svd().basis_free_factors(None)
+    u, s, vh = framed(t, frame_of(t.structure), buffers)
     return u @ vh, adjoint(vh) @ (s @ vh) if left else u @ s @ adjoint(u)
 
 

@@ -21,17 +21,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from tenet.arguments import as_flag
 from tenet.backends.protocol import Backend
-from tenet.blocks.packing import Array
-from tenet.dense.magnitude import vector_norm
+from tenet.blocks.packing import Array, Matrix
 from tenet.ops.linalg.gauge import gauged
-from tenet.ops.linalg.lowering import Axes, as_bond, frame_of, lower
-from tenet.structure.layout import Structure, check_square
+from tenet.ops.linalg.lowering import (
+    Axes,
+    as_bond,
+    frame_of,
+    framed,
+    is_traced,
+    lower,
+)
+from tenet.structure.layout import check_square
 from tenet.structure.spaces import GradedSpace
-from tenet.tensor import SymmetricTensor, wrap, wrap_diagonal, wrap_spectrum
+from tenet.tensor import SymmetricTensor, wrap
 
 # %% tags=["export"]
 # The anti-Hermitian share of the norm that is put down to rounding.
@@ -40,24 +48,20 @@ ROUNDING = {"d": 1e-7, "f": 1e-3}
 
 def lower_hermitian(
     t: SymmetricTensor, axes: Axes, check: bool, name: str
-) -> tuple[Backend, Structure, Array]:
-    """Like `lower`, but with the Hermitian part of a square map."""
-    check = as_flag(check, "check")
-    backend, structure, data = lower(t, axes)
-    check_square(structure, name)
-    mirror = backend.adjoint(data, structure.packing)
-    if backend.name == "numpy" and (mirror == data).all():
-        return backend, structure, data
-    skew = 0.5 * data - 0.5 * mirror
-    if check and not backend.is_traced(skew):
-        error, size = (vector_norm(np.asarray(x)) for x in (skew, data))
-        if error > ROUNDING[data.dtype.char.lower()] * size:
+) -> SymmetricTensor:
+    """Like `lower`, but the Hermitian part of a square map."""
+    check, t = as_flag(check, "check"), lower(t, axes)
+    check_square(t.structure, name)
+    part, rest = t.blocks.hermitian_part()
+    if check and not is_traced(t) and (error := float(rest)):
+        share = error / float(t.blocks.norm())
+        if share > ROUNDING[t.dtype.char.lower()]:
             raise ValueError(
                 f"{name} needs a Hermitian map, but the anti-Hermitian part "
-                f"is {error / size:.2g} of the norm; use `eig` for a general "
+                f"is {share:.2g} of the norm; use `eig` for a general "
                 "map, or take the Hermitian part, as eigh(check=False) does"
             )
-    return backend, structure, 0.5 * data + 0.5 * mirror
+    return wrap(t.structure, part)
 
 
 # %% tags=["export"]
@@ -100,11 +104,11 @@ def eigh(
     >>> tenet.linalg.eigh(h)[0].to_dense().diagonal()
     array([-1.,  1.])
     """
-    backend, structure, data = lower_hermitian(t, axes, check, "eigh")
-    frame = frame_of(structure, as_bond(bond))
-    w, v = backend.eigh(data, structure.packing, frame.ranks)
-    factors = wrap(frame.left, v), wrap_spectrum(frame.middle, w, data)
-    return gauged(factors, fix_phases)[::-1]
+    t = lower_hermitian(t, axes, check, "eigh")
+    frame = frame_of(t.structure, as_bond(bond))
+    factors = framed(t, frame, t.blocks.eigh().factors(frame.ranks))
+    v, w = gauged(factors, fix_phases)
+    return w, v
 
 
 # %% [markdown]
@@ -163,15 +167,27 @@ plt.show()
 """Eigenvalues and eigenvectors of any square map."""
 
 
-def eig_block(backend: Backend, a: Array) -> tuple[Array, Array]:
-    w, v = backend.xp.linalg.eig(a)
-    return w + 0j, v + 0j
+def _eig_block(backend: Backend, a: Array, vectors: bool) -> Sequence[Array]:
+    """The eigenvalues of one matrix, and perhaps its eigenvectors."""
+    found = backend.xp.linalg.eig(a) if vectors else [backend.eigvals(a)]
+    return [x + 0j for x in found]
 
 
-def eigvals_block(backend: Backend, a: Array) -> tuple[Array]:
-    return (backend.eigvals(a),)
+def _eig_diagonal(d: Matrix, vectors: bool) -> Sequence[Matrix]:
+    """The same for a diagonal matrix."""
+    return [d + 0j, np.ones_like(d) + 0j] if vectors else [d + 0j]
 
 
+def _eig(t: SymmetricTensor, vectors: bool) -> list[SymmetricTensor]:
+    """W, and perhaps V, of a lowered tensor."""
+    check_square(t.structure, "eig" if vectors else "eigvals")
+    left, middle, _, _ = frame_of(t.structure)
+    packings = middle.packing, left.packing
+    found = t.blocks.blockwise(_eig_block, _eig_diagonal, packings, vectors)
+    return list(map(wrap, (middle, left), found))
+
+
+# %% tags=["export"]
 def eig(
     t: SymmetricTensor, axes: Axes = None
 ) -> tuple[SymmetricTensor, SymmetricTensor]:
@@ -188,19 +204,13 @@ def eig(
     >>> tenet.linalg.eig(t)[0].to_dense().diagonal()
     array([0.+1.j, 0.-1.j])
     """
-    backend, structure, data = lower(t, axes)
-    check_square(structure, "eig")
-    frame = frame_of(structure)
-    w, v = backend.blockwise(eig_block, (data,), (structure.packing,))
-    return wrap_diagonal(frame.middle, w), wrap(frame.left, v)
+    w, v = _eig(lower(t, axes), vectors=True)
+    return w, v
 
 
 def eigvals(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
     """The W of `eig`, without the eigenvectors."""
-    backend, structure, data = lower(t, axes)
-    check_square(structure, "eigvals")
-    (w,) = backend.blockwise(eigvals_block, (data,), (structure.packing,))
-    return wrap_diagonal(frame_of(structure).middle, w)
+    return _eig(lower(t, axes), vectors=False)[0]
 
 
 # %% [markdown]

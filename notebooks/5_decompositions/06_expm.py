@@ -3,7 +3,7 @@
 #
 # A gate $e^{-iH\,dt}$ evolves a state, and $e^{-\beta H}$ cools it. Powers of
 # a map act block by block, so its exponential does too, and the
-# [dense kernel](../6_numpy/06_expm.py) does the work.
+# [backend](../6_numpy/06_expm.py) does the work.
 #
 # One could diagonalise and exponentiate the eigenvalues. That is right for any
 # map that can be diagonalised, but it loses digits when the eigenvectors are
@@ -15,21 +15,18 @@
 from __future__ import annotations
 
 import cmath
-import operator
-from typing import Any
 
 import numpy as np
 
-from tenet.blocks.packing import promoted
 from tenet.ops.arithmetic import as_scalar
-from tenet.ops.linalg.lowering import Axes, check_finite, lower
+from tenet.ops.linalg.lowering import Axes, checked, lower
 from tenet.structure.layout import check_square, in_map_order
-from tenet.tensor import SymmetricTensor, check_tensor, derived
+from tenet.tensor import Scalar, SymmetricTensor, wrap
 
 
 # %% tags=["export"]
 def expm(
-    t: SymmetricTensor, axes: Axes = None, *, alpha: Any = 1.0
+    t: SymmetricTensor, axes: Axes = None, *, alpha: Scalar = 1.0
 ) -> SymmetricTensor:
     """``exp(alpha * T)`` for the square map ``T = repartition(t, *axes)``.
 
@@ -46,19 +43,13 @@ def expm(
     >>> tenet.linalg.expm(one, alpha=1j * np.pi).data.real.round(12)
     array([-1.])
     """
-    check_tensor(t)
-    alpha, t = as_scalar(alpha, t)
+    t, alpha = lower(t, axes), as_scalar(alpha)
     if isinstance(alpha, float | complex) and not cmath.isfinite(alpha):
         raise ValueError(f"alpha must be finite, not {alpha}")
-    backend, structure, data = lower(t, axes)
-    check_square(structure, "expm")
+    check_square(t.structure, "expm")
     with np.errstate(over="ignore", invalid="ignore"):
-        result = backend.expm(
-            operator.mul(*promoted(data, alpha)), structure.packing
-        )
-    if not backend.is_traced(result):
-        check_finite(structure, result, "the exponential overflows")
-    return derived(in_map_order(structure), result, t)
+        result = wrap(in_map_order(t.structure), (t * alpha).blocks.expm())
+    return checked(result, "the exponential overflows")
 
 
 # %% [markdown]

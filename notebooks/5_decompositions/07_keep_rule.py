@@ -58,6 +58,8 @@ MODES = ("abs", "rel", "sum2", "rsum2", "sum1", "rsum1")
 
 
 class Request(NamedTuple):
+    """The bounds on a truncation; see `svd_truncated`."""
+
     max_bond: int | None
     cutoff: float | None
     cutoff_mode: str
@@ -67,14 +69,15 @@ class Request(NamedTuple):
 
 
 def as_request(
-    max_bond: Any = None,
-    cutoff: Any = None,
-    cutoff_mode: Any = "rsum2",
-    renorm: Any = False,
-    min_bond: Any = None,
-    degeneracy_tol: Any = None,
+    max_bond: int | None = None,
+    cutoff: float | None = None,
+    cutoff_mode: str = "rsum2",
+    renorm: bool = False,
+    min_bond: int | None = None,
+    degeneracy_tol: float | None = None,
     exact: str = "svd",
 ) -> Request:
+    """Check the bounds; `exact` names the function that keeps everything."""
     if max_bond is None and cutoff is None:
         raise ValueError(
             f"give max_bond or cutoff, or use `{exact}` to keep everything"
@@ -91,10 +94,8 @@ def as_request(
             )
     if degeneracy_tol is not None:
         degeneracy_tol = as_tolerance(degeneracy_tol, "degeneracy_tol")
-    mode, renorm = (
-        as_choice(cutoff_mode, "cutoff_mode", MODES),
-        as_flag(renorm, "renorm"),
-    )
+    mode = as_choice(cutoff_mode, "cutoff_mode", MODES)
+    renorm = as_flag(renorm, "renorm")
     return Request(max_bond, cutoff, mode, renorm, min_bond, degeneracy_tol)
 
 
@@ -111,12 +112,11 @@ def as_request(
 def count_by_cutoff(
     values: Matrix, qdims: Matrix, unseen: float, cutoff: float, mode: str
 ) -> int:
+    """How many of the descending values the cutoff alone would keep."""
     if mode[0] == "r" and not 1e-100 < values[0] < 1e100:
         exponent = -math.frexp(values[0])[1]
-        values, unseen = (
-            rescaled(values, exponent),
-            math.ldexp(unseen, exponent),
-        )
+        values = rescaled(values, exponent)
+        unseen = math.ldexp(unseen, exponent)
     if mode in ("abs", "rel"):
         floor = cutoff * float(values[0]) if mode == "rel" else cutoff
         return int(np.count_nonzero(values > floor))
@@ -150,9 +150,8 @@ def count_kept(
     # The slack forgives rounding in irrational dimensions.
     count = most = int(dims.searchsorted(min(max_bond or 2**62, 2**62) + 1e-9))
     if min_bond:
-        least = min(
-            most, 1 + int(dims.searchsorted(min(min_bond, 2**62) - 1e-9))
-        )
+        too_few = int(dims.searchsorted(min(min_bond, 2**62) - 1e-9))
+        least = min(most, too_few + 1)
     if cutoff is not None:
         wanted = count_by_cutoff(values, qdims, unseen, cutoff, mode)
         count = min(most, max(least, wanted))
@@ -214,6 +213,7 @@ class Cut(NamedTuple):
     renorm: bool
 
     def multiplets(self, part: slice) -> tuple[Multiplet, ...]:
+        """A part of the sorted list, as Python objects."""
         counts, sectors = self.space.degeneracies, self.sectors[part]
         names = [self.space.labels.sectors[i] for i in sectors.tolist()]
         indices = self.origins[part] - (np.cumsum(counts) - counts)[sectors]
@@ -221,18 +221,22 @@ class Cut(NamedTuple):
 
     @property
     def kept(self) -> tuple[Multiplet, ...]:
+        """The multiplets before the cut."""
         return self.multiplets(slice(self.reduced_dim))
 
     @property
     def discarded(self) -> tuple[Multiplet, ...]:
+        """The multiplets after it."""
         return self.multiplets(slice(self.reduced_dim, None))
 
     @property
     def dense_dim(self) -> float:
+        """The number of states kept."""
         return math.fsum(self.qdims[: self.reduced_dim])
 
     @property
     def discarded_weight(self) -> float:
+        """The squared norm of all that is dropped."""
         tail = slice(self.reduced_dim, None)
         with np.errstate(over="ignore"):
             seen = self.qdims[tail] @ self.values[tail] ** 2
@@ -240,10 +244,12 @@ class Cut(NamedTuple):
 
     @property
     def next_dense_cost(self) -> float:
+        """The qdim of the first multiplet that is dropped, or 0."""
         return float(self.qdims[self.reduced_dim :][:1].sum())
 
     @property
     def scale(self) -> float:
+        """The factor that restores the norm, if that was asked for."""
         if not (self.renorm and (top := self.values[0])):
             return 1.0
         sizes = np.sqrt(self.qdims) * (self.values / top)
@@ -316,12 +322,14 @@ class BondSelection:
         return max(0.0, self.max_bond - self.dense_dim)
 
     def __repr__(self) -> str:
+        """The bond and the loss."""
         return (
             f"BondSelection({self.bond!r}, dense_dim={self.dense_dim:g}, "
             f"discarded_weight={self.discarded_weight:.3g})"
         )
 
     def _repr_html_(self) -> str:
+        """A table for notebooks."""
         return tenet.display.selection_html(self)
 
 
@@ -358,13 +366,9 @@ def select(
             f"{values[0]:.3g}, in a multiplet of dimension {qdims[0]:g}"
         )
     ranks = tuple(np.bincount(sectors[:count], minlength=size).tolist())
-    cut = Cut(
-        space, values, qdims, sectors, origins, unseen, count, request.renorm
-    )
-    selection, bond = (
-        object.__new__(BondSelection),
-        space_on(space.labels, ranks),
-    )
+    renorm, bond = request.renorm, space_on(space.labels, ranks)
+    cut = Cut(space, values, qdims, sectors, origins, unseen, count, renorm)
+    selection = object.__new__(BondSelection)
     vars(selection).update(bond=bond, max_bond=request.max_bond, _cut=cut)
     return selection, ranks
 

@@ -14,79 +14,68 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import Any
 
 import numpy as np
 
-from tenet.backends.numpy.backend import (
-    eigh_blocks,
-    finish_eigh,
-    finish_svd,
-    svd_stages,
-)
-from tenet.backends.numpy.randomized import Sketch, sketch_blocks
-from tenet.backends.numpy.svd import Staged
-from tenet.backends.protocol import Ranks, backend_of
-from tenet.blocks.packing import Matrix
+from tenet.backends.protocol import Factorization, Ranks
+from tenet.cache import cached
 from tenet.dense.magnitude import vector_norm
 from tenet.errors import StructureChangingError
 from tenet.ops.linalg.eigh import lower_hermitian
-from tenet.ops.linalg.gauge import Factors, gauged
+from tenet.ops.linalg.gauge import gauged
 from tenet.ops.linalg.keep_rule import Request, as_request
-from tenet.ops.linalg.lowering import Axes, around, full_ranks, lower
-from tenet.ops.linalg.selection import BondSelection, select
-from tenet.ops.linalg.svd import is_randomized
-from tenet.structure.layout import Structure
-from tenet.structure.spaces import GradedSpace, space_on
-from tenet.tensor import (
-    SymmetricTensor,
-    check_tensor,
-    derived,
-    stored,
-    wrap,
-    wrap_spectrum,
+from tenet.ops.linalg.lowering import (
+    Axes,
+    frame_with,
+    framed,
+    full_ranks,
+    is_traced,
+    lower,
 )
+from tenet.ops.linalg.selection import BondSelection, select
+from tenet.ops.linalg.svd import Seed, is_randomized
+from tenet.structure.spaces import GradedSpace, space_on
+from tenet.tensor import SymmetricTensor
+
+# %% [markdown]
+# There is one path, for the SVD and for `eigh`, on every backend. We ask the
+# [factorization](../2_blocks/07_protocol.py) for its values, apply the rule,
+# and only then ask for the vectors that are kept.
+
 
 # %% tags=["export"]
-Seed: TypeAlias = int | np.random.Generator
+def _decide(
+    t: SymmetricTensor, found: Factorization, request: Request
+) -> tuple[BondSelection, Ranks]:
+    """Apply the keep rule to the values of a factorization of `t`."""
+    values, labels, unseen = found.values(), t.structure.labels, 0.0
+    if found.residuals:  # what a sketch has missed counts as discarded
+        unseen = float(vector_norm(np.sqrt(labels.qdims) * found.residuals))
+    space = space_on(labels, list(map(len, values)))
+    return select(space, abs(np.concatenate(values)), request, unseen)
 
 
-def on_host(
-    t: SymmetricTensor, name: str, exact: str = "svd"
-) -> SymmetricTensor:
-    """The tensor on NumPy, where shapes may depend on values."""
-    check_tensor(t)
-    backend = backend_of(data := t.data)
-    if backend.is_traced(data):
+def _truncate(
+    t: SymmetricTensor, found: Factorization, request: Request, fix: bool
+) -> tuple[list[SymmetricTensor], BondSelection]:
+    """The factors of `t` that survive, their phases fixed if asked."""
+    selection, ranks = _decide(t, found, request)
+    first, values, *others = found.factors(ranks)
+    buffers = first, values * selection.scale, *others
+    frame = frame_with(t.structure, selection.bond)
+    return gauged(framed(t, frame, buffers), fix), selection
+
+
+def _check_concrete(t: SymmetricTensor, name: str, exact: str) -> None:
+    """Raise unless the values of `t` can be seen."""
+    if is_traced(t):
         raise StructureChangingError(
             f"{name} chooses the bond from the tensor's values, so it cannot "
             "run under jax.jit, grad or vmap. Decide outside, apply inside:\n"
             "    bond = linalg.select_bond(t0, axes, max_bond=...).bond\n"
             f"    linalg.{exact}(t, axes, bond=bond)"
         )
-    return t if backend.name == "numpy" else t.to_backend("numpy")
-
-
-def like(t: SymmetricTensor, factors: Factors, fix_phases: bool) -> Factors:
-    """The factors in the wanted gauge, back on the backend of `t`."""
-    factors = gauged(factors, fix_phases)
-    if (backend := backend_of(stored(t))).name == "numpy":
-        return factors
-    moved = [
-        derived(x.structure, backend.beside(x.data, t.data), x)
-        for x in factors
-    ]
-    return cast("Factors", tuple(moved))
-
-
-def decide(
-    structure: Structure,
-    values: list[Matrix],
-    request: Request,
-    unseen: float = 0.0,
-) -> tuple[BondSelection, Ranks]:
-    space = space_on(structure.labels, list(map(len, values)))
-    return select(space, abs(np.concatenate(values)), request, unseen)
 
 
 # %% [markdown]
@@ -101,74 +90,27 @@ def decide(
 
 
 # %% tags=["export"]
-def sketched(
-    structure: Structure, data: Matrix, request: Request, seed: Seed
-) -> tuple[list[Staged], BondSelection, Ranks]:
-    qdims, sizes = structure.labels.qdims, np.array(full_ranks(structure))
-
-    def cut(found: list[Sketch]) -> tuple[BondSelection, Ranks]:
-        unseen = vector_norm(np.sqrt(qdims) * [x.residual for x in found])
-        return decide(structure, [x.s for x in found], request, float(unseen))
-
-    share = (
-        0.05
-        if request.max_bond is None
-        else min(request.max_bond, 2**62) / (qdims @ sizes)
-    )
-    guess = (min(share, 0.2) * sizes).tolist()
-    rng = np.random.default_rng(seed)
-    found = sketch_blocks(
-        data, structure.packing, guess, lambda x: cut(x)[1], rng
-    )
-    return [x.staged for x in found], *cut(found)
-
-
-class Decided(NamedTuple):
-    """An SVD whose bond is chosen, and whose vectors are still to come."""
-
-    structure: Structure
-    data: Matrix
-    blocks: list[Staged]
-    selection: BondSelection
-    ranks: Ranks
-
-    def factors(
-        self,
-    ) -> tuple[SymmetricTensor, SymmetricTensor, SymmetricTensor]:
-        structure, data, blocks, selection, ranks = self
-        left, middle, right, _ = around(structure, selection.bond, ranks)
-        u, s, vh = finish_svd(blocks, ranks, data, structure.packing)
-        return (
-            wrap(left, u),
-            wrap_spectrum(middle, s * selection.scale, data),
-            wrap(right, vh),
-        )
-
-
-def factorize(
-    name: str,
-    t: SymmetricTensor,
-    axes: Axes,
-    request: Request,
-    method: str,
-    seed: Seed,
-) -> Decided:
-    _, structure, data = lower(on_host(t, name), axes)
+def _factorize(
+    name: str, t: SymmetricTensor, request: Request, method: str, seed: Seed
+) -> Factorization:
+    """The SVD of a lowered tensor, or a sketch that serves the request."""
+    _check_concrete(t, name, "svd")
+    found, sizes = t.blocks.svd(), full_ranks(t.structure)
     by_weight = request.cutoff is None or request.cutoff_mode[-1] == "2"
-    if is_randomized(method) and data.size and by_weight:
-        return Decided(
-            structure, data, *sketched(structure, data, request, seed)
-        )
-    blocks = svd_stages(data, structure.packing)
-    cut = decide(structure, [s for s, _ in blocks], request)
-    return Decided(structure, data, blocks, *cut)
+    if not (is_randomized(method) and sizes and by_weight):
+        return found
+    share, most = 0.05, float(t.structure.labels.qdims @ sizes)
+    if request.max_bond is not None:
+        share = min(request.max_bond, 0.2 * most) / most
+    guess, rng = [share * size for size in sizes], np.random.default_rng(seed)
+    return found.sketch(guess, lambda x: _decide(t, x, request)[1], rng)
 
 
 # %% [markdown]
 # ## Three ways to ask
 #
 # You may want the factors, the decision, or both. All three get their values
-# from the very same [stages](../6_numpy/04_svd.py). Another algorithm would
+# from the very same [stages](../6_numpy/03_svd.py). Another algorithm would
 # differ in the last bit, and on a tie that bit decides the bond.
 
 
@@ -232,10 +174,13 @@ def svd_truncated(
     request = as_request(
         max_bond, cutoff, cutoff_mode, renorm, min_bond, degeneracy_tol
     )
-    found = factorize("svd_truncated", t, axes, request, method, seed)
-    return like(t, found.factors(), fix_phases)
+    t = lower(t, axes)
+    found = _factorize("svd_truncated", t, request, method, seed)
+    (u, s, vh), _ = _truncate(t, found, request, fix_phases)
+    return u, s, vh
 
 
+# %% tags=["export"]
 def select_bond(
     t: SymmetricTensor,
     axes: Axes = None,
@@ -256,7 +201,9 @@ def select_bond(
     request = as_request(
         max_bond, cutoff, cutoff_mode, renorm, min_bond, degeneracy_tol
     )
-    return factorize("select_bond", t, axes, request, method, seed).selection
+    t = lower(t, axes)
+    found = _factorize("select_bond", t, request, method, seed)
+    return _decide(t, found, request)[0]
 
 
 def svd_with_selection(
@@ -280,8 +227,10 @@ def svd_with_selection(
     request = as_request(
         max_bond, cutoff, cutoff_mode, renorm, min_bond, degeneracy_tol
     )
-    found = factorize("svd_with_selection", t, axes, request, method, seed)
-    return *like(t, found.factors(), fix_phases), found.selection
+    t = lower(t, axes)
+    found = _factorize("svd_with_selection", t, request, method, seed)
+    (u, s, vh), selection = _truncate(t, found, request, fix_phases)
+    return u, s, vh, selection
 
 
 # %% [markdown]
@@ -379,22 +328,13 @@ def eigh_truncated(
     >>> tenet.linalg.eigh_truncated(h, max_bond=1)[0].data
     array([-4.])
     """
-    name = "eigh_truncated"
     request = as_request(
         max_bond, cutoff, cutoff_mode, renorm, min_bond, degeneracy_tol, "eigh"
     )
-    _, structure, data = lower_hermitian(
-        on_host(t, name, "eigh"), axes, check, name
-    )
-    factors = eigh_blocks(data, structure.packing)
-    selection, ranks = decide(structure, [w for w, _ in factors], request)
-    frame = around(structure, selection.bond, ranks)
-    w, v = finish_eigh(factors, ranks, structure.packing)
-    pair = (
-        wrap(frame.left, v),
-        wrap_spectrum(frame.middle, w * selection.scale, data),
-    )
-    return like(t, pair, fix_phases)[::-1]
+    t = lower_hermitian(t, axes, check, "eigh_truncated")
+    _check_concrete(t, "eigh_truncated", "eigh")
+    (v, w), _ = _truncate(t, t.blocks.eigh(), request, fix_phases)
+    return w, v
 
 
 # %%
@@ -437,6 +377,7 @@ assert norm(lopsided - u @ s @ vh) == 1e-14
 
 import functools
 import inspect
+from collections.abc import Callable
 
 import tenet
 
@@ -452,25 +393,30 @@ class MapView:
     """
 
     def __init__(self, tensor: SymmetricTensor) -> None:
+        """View a tensor on its own partition."""
         self.tensor = tensor
         self.codomain, self.domain = tensor.codomain, tensor.domain
 
     def __getattr__(self, name: str) -> Any:
+        """The function of that name, bound to the tensor."""
         if name not in tenet.linalg.__all__:
             raise AttributeError(f"tenet.linalg has no function {name!r}")
         function = getattr(tenet.linalg, name)
-        axes = (None,) if takes_axes(function) else ()
+        axes = (None,) if _takes_axes(function) else ()
         return functools.partial(function, self.tensor, *axes)
 
     def __repr__(self) -> str:
+        """The two sides."""
         return f"MapView(codomain={self.codomain}, domain={self.domain})"
 
     def __dir__(self) -> list[str]:
+        """The attributes and the functions, for completion."""
         return [*vars(self), *filter(str.islower, tenet.linalg.__all__)]
 
 
-@functools.cache
-def takes_axes(function: Any) -> bool:
+@cached()
+def _takes_axes(function: Callable[..., object]) -> bool:
+    """Whether the second argument is a partition."""
     return list(inspect.signature(function).parameters)[1:2] == ["axes"]
 
 

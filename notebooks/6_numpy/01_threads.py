@@ -38,7 +38,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import LibController, ThreadpoolController
@@ -222,7 +222,9 @@ def allowed_by_environment() -> int:
 class Blas:
     """The settings of the libraries that NumPy and SciPy call."""
 
-    def __init__(self, of_numpy: list[LibController], of_scipy: list[LibController]) -> None:
+    def __init__(
+        self, of_numpy: list[LibController], of_scipy: list[LibController]
+    ) -> None:
         """Make one setting for each library, also if both call it."""
         self.scipy_only = [
             setting_of(x) for x in of_scipy if x not in of_numpy

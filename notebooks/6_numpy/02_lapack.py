@@ -52,11 +52,12 @@ def full_name(name: str, char: str) -> str:
     return PREFIXES[char] + name
 
 
-@functools.cache
+@cached()
 def wrapped(name: str, char: str) -> Callable[..., Any]:
     """SciPy's wrapper of a routine: quick to call, but holds the lock."""
-    wrapper: Callable[..., Any]
-    wrapper = getattr(scipy.linalg.lapack, full_name(name, char))
+    wrapper: Callable[..., Any] = getattr(
+        scipy.linalg.lapack, full_name(name, char)
+    )
     return wrapper
 
 
@@ -91,7 +92,7 @@ def scipy_integer() -> IntegerType:
     return ctypes.c_int32 if major[1] == -1 else ctypes.c_int64
 
 
-@functools.cache
+@cached()
 def routine(name: str, char: str) -> tuple[Callable[..., None], IntegerType]:
     """A routine and the type of its integers: NumPy's copy, else SciPy's."""
     name = full_name(name, char)
@@ -132,7 +133,7 @@ def integer(value: int, c_type: IntegerType) -> object:
     return ctypes.byref(c_type(checked_size(value)))
 
 
-_address_of = (ctypes.c_char * 0).from_buffer
+_address_of: Callable[[Matrix], object] = (ctypes.c_char * 0).from_buffer
 
 
 def call(name: str, char: str, **arguments: bytes | int | Matrix) -> int:
@@ -325,9 +326,9 @@ def orgqr(packed: Matrix, tau: Matrix, columns: int) -> Matrix:
         q[:, :n] = packed
     if q.size <= SMALL_QR:
         q, _, _ = wrapped("orgqr", char)(q, tau, overwrite_a=True)
-        return q
-    work = _panels(char, columns, k)
-    call("orgqr", char, m=m, n=columns, k=k, a=q, lda=m, tau=tau, **work)
+    else:
+        work = _panels(char, columns, k)
+        call("orgqr", char, m=m, n=columns, k=k, a=q, lda=m, tau=tau, **work)
     return q
 
 
@@ -359,7 +360,10 @@ def ormlq(packed: Matrix, tau: Matrix, c: Matrix) -> None:
 def gebrd(a: Matrix) -> tuple[Matrix, Matrix, Matrix, Matrix, Matrix]:
     """Bidiagonalise a tall matrix: ``packed, d, e, tau_q, tau_p``."""
     (m, n), char, packed = a.shape, a.dtype.char, a.copy("F")
-    (d, e), (tau_q, tau_p) = np.zeros((2, n), char.lower()), np.empty((2, n), char)
+    (d, e), (tau_q, tau_p) = (
+        np.zeros((2, n), char.lower()),
+        np.empty((2, n), char),
+    )
     work = scratch("work", char, m, 16 * (m + n) - m)  # 16 stay in the cache
     call(
         "gebrd", char, m=m, n=n, a=packed, lda=m, d=d, e=e,

@@ -172,7 +172,9 @@ def singular_values(a: Matrix) -> Matrix:
 
 # %%
 rng = np.random.default_rng(0)
-x, y = (np.linalg.qr(rng.normal(size=(200, 200, 2)) @ [1, 1j])[0] for _ in "xy")
+x, y = (
+    np.linalg.qr(rng.normal(size=(200, 200, 2)) @ [1, 1j])[0] for _ in "xy"
+)
 corners = {}
 for decay in 1, 0.99, 0.95, 0.7:
     a = x * decay ** np.arange(200) @ y
@@ -196,7 +198,9 @@ assert corners[1] == 200 and corners[0.7] < 60
 # Rounding of size ε in the squares wipes out every value below √ε.
 exact = 0.7 ** np.arange(200)
 shortcut = np.sqrt(abs(np.linalg.eigvalsh(a @ a.conj().T)[::-1]))
-assert abs(shortcut - exact).max() > 1e-9 and abs(found.s - exact).max() < 1e-14
+assert (
+    abs(shortcut - exact).max() > 1e-9 and abs(found.s - exact).max() < 1e-14
+)
 
 # %% [markdown]
 # 2. Check that the truncation has the very vectors of the whole SVD.

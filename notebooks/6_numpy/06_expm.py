@@ -14,14 +14,13 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 
 from tenet.backends.numpy.threads import run_each
 from tenet.blocks.packing import Indices, Matrix, Packing
 from tenet.blocks.stacks import arrange, locate, one_per_sheet, stack_shape
 from tenet.cache import cached_arrays
+from tenet.dense import exponential
 from tenet.dense.magnitude import vector_norm
-from tenet.dense.scaling import exponent_of, rescaled
 
 # %%
 naive = sum((-30.0) ** k / math.factorial(k) for k in range(150))
@@ -122,33 +121,21 @@ def taylor(stack: Matrix) -> Matrix | None:
 
 # %% [markdown]
 # Every squaring doubles the rounding error. For the rare matrix that needs
-# many, we hand over to SciPy, whose Padé approximant needs fewer and which
-# treats triangular matrices exactly. SciPy in turn overflows on the powers
-# of an enormous matrix, so that is scaled and tried again.
+# many, we hand over to [SciPy](../2_blocks/06_powers.py), whose Padé
+# approximant needs fewer and which treats triangular matrices exactly.
 
 
 # %% tags=["export"]
-def pade(a: Matrix) -> Matrix:
-    """SciPy's exponential of one matrix, of any norm."""
-    double = a.astype(np.result_type(a, float))
-    result = scipy.linalg.expm(double)
-    if not np.isfinite(result).all():
-        excess = max(0, int(exponent_of(a)) - 64)
-        result = scipy.linalg.expm(rescaled(double, -excess))
-        for _ in range(excess):
-            result = result @ result
-    return np.asarray(result, a.dtype)
-
-
 def expm_stack(stack: Matrix) -> Matrix:
     """The exponential of each matrix in a stack."""
     if (result := taylor(stack)) is not None:
         return result
-    with np.errstate(all="ignore"):
-        return np.stack([pade(a) for a in stack])
+    return np.stack([exponential.expm(a) for a in stack])
 
 
 # %%
+import scipy.linalg
+
 rng = np.random.default_rng(0)
 a = rng.normal(size=(1, 30, 30))
 for size in 1e-3, 0.1, 1, 10:

@@ -100,7 +100,9 @@ class Svd(Factorization):
             lambda block, rank: block.leading(rank),
             [self.stages, ranks],
             3 * packing.work,
-            lambda: [1 + k * m * n for k, (m, n) in zip(ranks, packing.shapes)],
+            lambda: [
+                1 + k * m * n for k, (m, n) in zip(ranks, packing.shapes)
+            ],
             products=True,
         )
         return joined(results)
@@ -116,14 +118,19 @@ class Svd(Factorization):
         def made_of(sketches: list[Sketch]) -> Svd:
             """This SVD, as far as the sketches know it."""
             found = Svd(self.flat, self.packing)
-            found.stages, found.residuals = sketches, [x.residual for x in sketches]
+            found.stages, found.residuals = (
+                sketches,
+                [x.residual for x in sketches],
+            )
             return found
 
         def ranks(sketches: list[Sketch]) -> Ranks:
             """The ranks that these sketches suggest."""
             return ranks_of(made_of(sketches))
 
-        return made_of(sketch_blocks(self.flat, self.packing, guess, ranks, rng))
+        return made_of(
+            sketch_blocks(self.flat, self.packing, guess, ranks, rng)
+        )
 
 
 # %% [markdown]
@@ -224,16 +231,22 @@ class NumpyBackend(Backend):
     ) -> list[Matrix]:
         """Share the blocks out, taking the kernel to cost about a QR."""
         first, kernel = packings[0], functools.partial(kernel, self)
-        columns: list[Sequence[object]] = [*map(Packing.split, packings, flats)]
+        columns: list[Sequence[object]] = [
+            *map(Packing.split, packings, flats)
+        ]
         columns += [[option] * len(first.shapes) for option in options]
-        return joined(run_each(kernel, columns, QR_COST * first.work, first.costs))
+        return joined(
+            run_each(kernel, columns, QR_COST * first.work, first.costs)
+        )
 
     def power(
         self, flat: Matrix, packing: Packing, exponent: float | None
     ) -> Matrix:
         """The shared function of one matrix, with our factorizations."""
         options = exponent, vector_norm(flat), eigh, svd
-        found = each_block(lambda a: powers.power(a, *options), flat, packing, 30)
+        found = each_block(
+            lambda a: powers.power(a, *options), flat, packing, 30
+        )
         return np.concatenate(found, axis=None)
 
     def matmul(

@@ -45,8 +45,8 @@ from tenet.backends.jax.rules import Columns, EighRule, Rule
 from tenet.backends.jax.stacks import dagger, from_stacks, times, to_stack
 from tenet.backends.jax.svd_rules import PinvRule, PolarRule, SvdRule, floored
 from tenet.backends.jax.unbatched import per_matrix
-from tenet.backends.numpy import backend as numpy_backend
-from tenet.backends.numpy.drivers import probe
+from tenet.backends.numpy.factorizations import Eigh, Svd
+from tenet.backends.numpy.lapack import probe
 from tenet.backends.numpy.threads import start_workers
 from tenet.backends.protocol import Ranks
 from tenet.blocks.packing import Array, DType, Matrix, Packing, ragged
@@ -60,7 +60,6 @@ from tenet.blocks.stacks import (
     one_per_sheet,
 )
 from tenet.cache import cached
-from tenet.dense.magnitude import all_finite
 
 # %% tags=["export"]
 Driver = Callable[[Array], Arrays]
@@ -243,7 +242,7 @@ assert np.allclose(values[0], [4, 3, 5]) and np.isnan(values[1]).all()
 #
 # Each distinct shape above costs the compiler some thirty milliseconds, and a
 # hundred more if it may need the slow driver. Yet on a CPU all this ends in
-# the same LAPACK that our [NumPy kernels](../6_numpy/04_svd.py) call, and
+# the same LAPACK that our [NumPy kernels](../6_numpy/03_svd.py) call, and
 # they make better use of it. So there the compiled program calls them, as one
 # opaque operation.
 
@@ -253,12 +252,14 @@ assert np.allclose(values[0], [4, 3, 5]) and np.isnan(values[1]).all()
 
 def by_numpy(flat: Matrix, results: Sequence[Matrix], job: Job) -> None:
     """Write into `results` what `by_jax` would return."""
-    kernel = getattr(numpy_backend.BACKEND, job.method)
     ranks = job.full_ranks if job.by_size else None
     for member in np.ndindex(flat.shape[:-1]):
-        found = [np.nan] * len(results)
-        if all_finite(flat[member]):
-            found = kernel(flat[member], job.packing, ranks)
+        found: Sequence[Array] = [np.nan] * len(results)
+        is_finite = np.isfinite(flat[member]).all()
+        if is_finite and job.method == "svd":
+            found = Svd(flat[member], job.packing).factors(ranks)
+        elif is_finite:
+            found = Eigh(flat[member], job.packing).factors(ranks)[::-1]
         for result, factor in zip(results, found):
             result[member] = factor
 
@@ -447,22 +448,22 @@ def factors_of(
 
 
 def svd(flat: Array, packing: Packing, ranks: Ranks | None) -> list[Array]:
-    """See `Backend.svd`."""
+    """The buffers of ``u, s, vh``."""
     return factors_of(flat, Job("svd", packing), SvdRule, ranks)
 
 
 def basis_free_svd(
     flat: Array, packing: Packing, rtol: float | None
 ) -> list[Array]:
-    """See `Backend.basis_free_svd`."""
+    """See `Factorization.basis_free_factors`."""
     rule = PolarRule if rtol is None else PinvRule
     return factors_of(flat, Job("svd", packing), rule, rtol=rtol)
 
 
 def eigh(flat: Array, packing: Packing, ranks: Ranks | None) -> list[Array]:
-    """See `Backend.eigh`."""
+    """The buffers of ``v, w``."""
     job = Job("eigh", packing, by_size=bool(ranks))
-    return factors_of(flat, job, EighRule, ranks)
+    return factors_of(flat, job, EighRule, ranks)[::-1]
 
 
 # %%

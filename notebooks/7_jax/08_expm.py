@@ -27,10 +27,7 @@ from tenet.backends.jax.internals import Arrays
 from tenet.backends.jax.primitives import matrix_function
 from tenet.backends.jax.stacks import from_stacks, times, to_stack
 from tenet.blocks.packing import Array, Packing
-from tenet.blocks.stacks import (
-    arrange,
-    one_per_sheet,
-)
+from tenet.blocks.stacks import arrange, one_per_sheet
 
 
 # %% tags=["export"]

@@ -45,10 +45,7 @@ from tenet.backends.jax.rules import anti_hermitian
 from tenet.backends.jax.stacks import dagger, from_stacks, to_stack
 from tenet.backends.jax.unbatched import per_matrix
 from tenet.blocks.packing import Array, Packing
-from tenet.blocks.stacks import (
-    arrange,
-    one_per_sheet,
-)
+from tenet.blocks.stacks import arrange, one_per_sheet
 from tenet.cache import cached
 from tenet.dense.powers import NOISE, on_the_cut
 

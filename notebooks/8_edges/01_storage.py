@@ -40,8 +40,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from tenet import limits
-from tenet.backends.protocol import backend_of
-from tenet.blocks.packing import Indices, Matrix, join, ragged
+from tenet.blocks.packing import Indices, Matrix, ragged
+from tenet.blocks.storage import Blocks, Diagonal
 from tenet.structure.layout import Fused, Structure, positions, structure_of
 from tenet.structure.legs import Leg, Side
 from tenet.structure.spaces import GradedSpace, SectorList
@@ -52,7 +52,7 @@ from tenet.symmetry.product import ProductProvider, ProductSector
 from tenet.symmetry.protocol import Sector, Symmetry
 from tenet.symmetry.su2 import SU2
 from tenet.symmetry.sun import SUNProvider
-from tenet.tensor import SymmetricTensor, stored, wrap, wrap_diagonal
+from tenet.tensor import SymmetricTensor, wrap
 
 
 # %% tags=["export"]
@@ -439,7 +439,7 @@ def rearrange(
         shape = tuple(map(len, orders))
         part = data[start : (start := start + math.prod(shape))]
         parts[c] = part.reshape(shape)[np.ix_(*orders)]
-    return join([parts[c] for c in sorted(parts)])
+    return np.concatenate([parts[c] for c in sorted(parts)], axis=None)
 
 
 # %% [markdown]
@@ -506,16 +506,19 @@ class Writer:
         return self.sides[key]
 
     def tensor(self, t: SymmetricTensor) -> dict[str, Any]:
-        if backend_of(stored(t)).is_traced(stored(t)):
+        blocks, backend = t.blocks, t.blocks.backend
+        if backend.is_traced(blocks.array):
             raise TypeError("cannot save inside jax.jit, grad or vmap")
         sides = t.structure.rows, t.structure.cols
         square = sides[0].factors == sides[1].factors
-        diagonal = square and t._diagonal is not None
+        diagonal = square and isinstance(blocks, Diagonal)
         return {
             "symmetry": write_symmetry(t.provider, self.own),
             "legs": [self.leg(leg) for leg in t.legs],
             "sides": [self.side(side, t.structure.labels) for side in sides],
-            "data": self.array(np.asarray(stored(t) if diagonal else t.data)),
+            "data": self.array(
+                backend.to_host(blocks.array if diagonal else t.data)
+            ),
             "diagonal": diagonal,
         }
 
@@ -647,7 +650,8 @@ class Reader:
             f"a tensor of {size} entries has data of shape {data.shape}",
         )
         data = rearrange(structure, found, data, diagonal)
-        return (wrap_diagonal if diagonal else wrap)(structure, data)
+        kind = Diagonal if diagonal else Blocks
+        return wrap(structure, kind(structure.packing, data))
 
     def value(self, record: Any) -> Any:
         match record:

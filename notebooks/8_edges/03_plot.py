@@ -31,7 +31,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tenet.backends.protocol import backend_of, get_backend
+from tenet.backends.registry import backend_of, owner_of
 from tenet.blocks.packing import Indices, Matrix, Packing, ragged
 from tenet.errors import CapabilityError
 from tenet.extras import require
@@ -41,7 +41,7 @@ from tenet.structure.legs import Leg
 from tenet.structure.spaces import GradedSpace, SectorList
 from tenet.structure.trees import FusionTree
 from tenet.symmetry.protocol import Sector, Symmetry, multiplicity
-from tenet.tensor import SymmetricTensor, check_tensor, stored
+from tenet.tensor import SymmetricTensor, check_tensor
 
 # %% tags=["export"]
 MAX_CHIPS, MAX_LEGS_SHOWN = 10, 10
@@ -182,16 +182,13 @@ HTML(space_html(wide))
 # %% tags=["export"]
 def contents(t: SymmetricTensor) -> list[str]:
     """The type and number of the entries, whatever stands in for them."""
-    data = stored(t)
+    data, size = t.blocks.array, t.structure.packing.size
     kind = getattr(data, "dtype", "no data")
-    facts = [
-        str(t.dtype if str(kind).startswith("complex") else kind),
-        counted(t.structure.packing.size, "entry", "entries"),
-    ]
+    facts = [str(kind), counted(size, "entry", "entries")]
     if batch := getattr(data, "shape", ())[:-1]:
         facts.append("batch of " + " × ".join(map(str, batch)))
-    if type(data).__module__.startswith("jax"):
-        facts.append("traced" if get_backend("jax").is_traced(data) else "jax")
+    if (backend := owner_of(data)) and backend is not backend_of():
+        facts.append("traced" if backend.is_traced(data) else backend.name)
     return facts
 
 
@@ -352,13 +349,13 @@ def strokes(ax: Axes, segments: Iterable[Any], **style: Any) -> None:
 
 def magnitudes_of(t: SymmetricTensor) -> Matrix:
     """The moduli of the buffer, or of the diagonal if only that is held."""
-    data = stored(t)
+    data = t.blocks.array
     if backend_of(data).is_traced(data):
         raise TypeError(
             "a traced tensor has no values to draw; return it from the "
             "function under jit, grad or vmap, and plot it outside"
         )
-    moduli: Matrix = np.abs(np.asarray(data))
+    moduli: Matrix = np.abs(backend_of(data).to_host(data))
     return moduli
 
 

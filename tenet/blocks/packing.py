@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import accumulate, starmap
 from operator import mul
 from typing import Any, TypeAlias
@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from tenet.cache import lazy
 
-Array: TypeAlias = Any  # NumPy's or JAX's
-Matrix: TypeAlias = NDArray[Any]
+Array: TypeAlias = Any  # of any backend
+Matrix: TypeAlias = NDArray[Any]  # NumPy's
 Indices: TypeAlias = NDArray[np.intp]
 DType: TypeAlias = np.dtype[Any]
 
@@ -35,6 +35,7 @@ class Packing:
     """
 
     def __init__(self, shapes: Iterable[tuple[int, int]]) -> None:
+        """Lay out matrices of these shapes."""
         self.shapes = tuple(shapes) or ((0, 0),)
         self.bounds = [0, *accumulate(starmap(mul, self.shapes))]
         self.size, self._hash = self.bounds[-1], hash(self.shapes)
@@ -49,8 +50,8 @@ class Packing:
         """The sum of ``m * n * min(m, n)``: the cost of a factorization."""
         return sum([m * n * (m if m < n else n) for m, n in self.shapes])
 
-    def split(self, flat: Array) -> list[Array]:
-        """The matrices, as views of the buffer."""
+    def split(self, flat: Matrix) -> list[Matrix]:
+        """The matrices, as views of a NumPy buffer."""
         return [flat[span].reshape(shape) for span, shape in self.parts]
 
     def costs(self) -> list[int]:
@@ -62,37 +63,16 @@ class Packing:
     @lazy
     def diagonal(self) -> Indices:
         """The positions of all diagonal entries."""
-        return np.concatenate(
-            [
-                span.start + np.arange(min(shape)) * (shape[1] + 1)
-                for span, shape in self.parts
-            ]
-        )
+        steps = [(x.start, min(m, n), n + 1) for x, (m, n) in self.parts]
+        return np.concatenate([at + np.arange(k) * by for at, k, by in steps])
 
     def __hash__(self) -> int:
+        """The hash of the shapes."""
         return self._hash
 
     def __eq__(self, other: object) -> bool:
+        """Whether the shapes are the same."""
         return isinstance(other, Packing) and self.shapes == other.shapes
-
-
-def promoted(a: Array, b: Array) -> tuple[Array, Array]:
-    """Two operands in their common type, for JAX may refuse to mix types."""
-    if type(a) is type(b) is np.ndarray and a.dtype == b.dtype:
-        return a, b
-    dtype = np.result_type(*(getattr(x, "dtype", x) for x in (a, b)))
-    a, b = (
-        x if getattr(x, "dtype", dtype) == dtype else x.astype(dtype)
-        for x in (a, b)
-    )
-    return a, b
-
-
-def join(matrices: Sequence[Matrix]) -> Matrix:
-    """Lay matrices of one type end to end: the inverse of `Packing.split`."""
-    # For small matrices this is three times as quick as `np.concatenate`.
-    parts = b"".join(map(np.ndarray.tobytes, matrices))
-    return np.frombuffer(parts, matrices[0].dtype)
 
 
 def ragged(counts: Indices) -> tuple[Indices, Indices]:
@@ -102,21 +82,13 @@ def ragged(counts: Indices) -> tuple[Indices, Indices]:
     return outer, np.arange(len(outer)) - starts[outer]
 
 
-def scale_rows(flat: Matrix, packing: Packing, values: Matrix) -> Array:
-    """``diag(values) @ a``, with one value for every row of every block."""
+def spread(values: Matrix, packing: Packing, axis: int) -> Matrix:
+    """For each entry, the value of its row (axis 0) or of its column (1)."""
     rows, cols = np.array(packing.shapes).T
-    return flat * values.repeat(cols.repeat(rows))
-
-
-def scale_columns(flat: Matrix, packing: Packing, values: Matrix) -> Array:
-    """``a @ diag(values)``, with one value for every column."""
-    if packing.size < 200 * len(packing.shapes):
-        start, data = 0, values.tobytes()
-        steps = [(m, n * values.itemsize) for m, n in packing.shapes]
-        tiles = [data[start : (start := start + n)] * m for m, n in steps]
-        return flat * np.frombuffer(b"".join(tiles), values.dtype)
-    result = np.empty(flat.size, np.result_type(flat, values))
-    start = 0
-    for a, out in zip(packing.split(flat), packing.split(result)):
-        np.multiply(a, values[start : (start := start + a.shape[1])], out)
-    return result
+    widths = cols.repeat(rows)  # of every row of every block
+    if axis == 0:
+        return values.repeat(widths)
+    first_value = (cols.cumsum() - cols).repeat(rows)
+    first_entry = widths.cumsum() - widths
+    shifts = (first_value - first_entry).repeat(widths)
+    return values.take(np.arange(packing.size) + shifts)

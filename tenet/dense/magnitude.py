@@ -1,17 +1,11 @@
-# Exported from notebooks/2_blocks/04_packing.py
+# Exported from notebooks/2_blocks/03_magnitude.py
 """Sizes of arrays, without overflow or underflow."""
 
-from __future__ import annotations
-
-import math
 from typing import Any
 
 import numpy as np
 
-from tenet.blocks.packing import (
-    Matrix,
-)
-from tenet.dense.scaling import exponent_of, rescaled
+from tenet.dense.scaling import Array, exponent_of, rescaled
 
 # BLAS wakes its threads for a longer dot product. They then spin for
 # milliseconds, on the cores that the next factorization needs.
@@ -19,7 +13,7 @@ SHORT = 10_000
 PIECE = 4096
 
 
-def dot(a: Matrix, b: Matrix) -> Any:
+def dot(a: Array, b: Array) -> Any:
     """``vdot(a, b)``, with an error that does not grow with the length.
 
     One running total would soon be too large to feel the next term. So BLAS
@@ -34,7 +28,7 @@ def dot(a: Matrix, b: Matrix) -> Any:
         return (total + np.vdot(a[whole:], b[whole:])).astype(sums.dtype)
 
 
-def sum_of_squares(flat: Matrix) -> Any:
+def sum_of_squares(flat: Array) -> Any:
     """The squared norm of a contiguous vector; it may overflow."""
     if flat.size < SHORT:
         return np.vdot(flat, flat).real
@@ -42,16 +36,12 @@ def sum_of_squares(flat: Matrix) -> Any:
     return dot(parts, parts)
 
 
-def all_finite(flat: Matrix) -> bool:
-    """Whether a contiguous vector is free of NaN and infinity."""
-    return math.isfinite(sum_of_squares(flat)) or bool(np.isfinite(flat).all())
-
-
-def vector_norm(flat: Matrix) -> Any:
+def vector_norm(flat: Array) -> Any:
     """The 2-norm of a contiguous vector, at any scale."""
     squares = sum_of_squares(flat)
     low, high = (1e-25, 1e35) if squares.itemsize == 4 else (1e-280, 1e300)
     if low < squares < high or not (exponent := exponent_of(flat)):
         return np.sqrt(squares)
     squares = sum_of_squares(rescaled(flat, -exponent))
-    return np.ldexp(np.sqrt(squares), exponent)
+    with np.errstate(over="ignore"):
+        return np.ldexp(np.sqrt(squares), exponent)

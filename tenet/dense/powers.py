@@ -5,18 +5,16 @@ An exponent of None means the logarithm.
 """
 
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.linalg
 
-from tenet.backends.numpy import drivers
-from tenet.backends.numpy import svd as singular
-from tenet.backends.numpy.threads import run_each
-from tenet.blocks.packing import Matrix, Packing
 from tenet.dense.magnitude import vector_norm
+from tenet.dense.scaling import Array
 
+Factorize: TypeAlias = Callable[[Array], Sequence[Array]]
 NOISE = 8  # roundings of the norm, up to which a value may be a zero
 
 
@@ -25,7 +23,7 @@ def on_the_cut(values: Any) -> Any:
     return abs(values.imag) < -values.real * np.finfo(values.dtype).eps ** 0.5
 
 
-def of_values(values: Matrix, exponent: float | None, noise: Any) -> Matrix:
+def of_values(values: Array, exponent: float | None, noise: Any) -> Array:
     """The function of each value; negative ones within `noise` are zero."""
     negative = on_the_cut(values)
     values = np.where(negative, values.real, values)
@@ -36,19 +34,18 @@ def of_values(values: Matrix, exponent: float | None, noise: Any) -> Matrix:
 
 
 def of_diagonals(
-    values: Matrix, sizes: Sequence[int], exponent: float | None
-) -> Matrix:
+    values: Array, sizes: Sequence[int], exponent: float | None
+) -> Array:
     """`power`, for diagonal blocks of these sizes and with these values."""
     scale = vector_norm(values)
     if (exponent or 0) <= 0 and on_the_cut(values).any():
         blocks = np.split(values, np.cumsum(sizes)[:-1])
         scale = np.repeat(list(map(vector_norm, blocks)), sizes)
-    return of_values(
-        values, exponent, NOISE * np.finfo(values.dtype).eps * scale
-    )
+    noise = NOISE * np.finfo(values.dtype).eps * scale
+    return of_values(values, exponent, noise)
 
 
-def of_invertible(a: Matrix, exponent: float | None, eps: float) -> Matrix:
+def of_invertible(a: Array, exponent: float | None, eps: float) -> Array:
     """SciPy's function, with the eigenvalues moved clear of the branch cut."""
     t, q = scipy.linalg.schur(a, "complex")
     w, turn = t.diagonal().copy(), 1.0
@@ -66,18 +63,18 @@ def of_invertible(a: Matrix, exponent: float | None, eps: float) -> Matrix:
         else:
             f = scipy.linalg.fractional_matrix_power(t / turn, exponent)
             f = f * turn**exponent
-    result: Matrix = q @ f @ q.conj().T
+    result: Array = q @ f @ q.conj().T
     return result if negative.any() or a.dtype.kind == "c" else result.real
 
 
-def by_schur(a: Matrix, exponent: float | None) -> Matrix:
+def by_schur(a: Array, exponent: float | None, svd: Factorize) -> Array:
     """The function of any one matrix; NaN if it has none."""
     size, eps = float(abs(a).max()), float(np.finfo(a.dtype).eps)
     unit, nulls = a.astype(np.result_type(a, float)) / size, 0
     if (exponent or 0) > 0:
-        _, s, vh = singular.svd(unit)
+        _, s, vh = svd(unit)
         nulls = int(np.count_nonzero(s <= NOISE * eps * np.linalg.norm(s)))
-    result: Matrix
+    result: Array
     if nulls:
         kept, null = vh[:-nulls], vh[-nulls:]
         image = unit @ kept.conj().T
@@ -99,24 +96,24 @@ def by_schur(a: Matrix, exponent: float | None) -> Matrix:
     return np.asarray(result, dtype)
 
 
-def power(flat: Matrix, packing: Packing, exponent: float | None) -> Matrix:
-    """The function of every matrix in a buffer; not finite if it has none."""
-    whole, rounding = vector_norm(flat), NOISE * np.finfo(flat.dtype).eps
+def power(
+    a: Array,
+    exponent: float | None,
+    whole: float,
+    eigh: Factorize,
+    svd: Factorize,
+) -> Array:
+    """The function of a block of a tensor whose norm is `whole`."""
+    own, rounding = vector_norm(a.ravel()), NOISE * np.finfo(a.dtype).eps
     positive = (exponent or 0) > 0
-
-    def one(a: Matrix) -> Any:
-        own = vector_norm(a.ravel())
-        noise = rounding * (whole if positive else own)
-        if np.count_nonzero(a) == np.count_nonzero(a.diagonal()):
-            return np.diag(of_values(a.diagonal(), exponent, noise))
-        if abs(a - a.conj().T).max() > rounding * own and own > noise / 2:
-            return by_schur(a, exponent)
-        w, v = drivers.eigh(0.5 * a + 0.5 * a.conj().T)
-        if positive:
-            w[abs(w) <= rounding * own] = 0
-        with np.errstate(all="ignore"):
-            return np.matmul(v * of_values(w, exponent, noise), v.conj().T)
-
-    blocks = (packing.split(flat),)
-    results = run_each(one, blocks, 30 * packing.work, packing.costs)
-    return np.concatenate(results, axis=None)
+    noise = rounding * (whole if positive else own)
+    if np.count_nonzero(a) == np.count_nonzero(a.diagonal()):
+        return np.diag(of_values(a.diagonal(), exponent, noise))
+    if abs(a - a.conj().T).max() > rounding * own and own > noise / 2:
+        return by_schur(a, exponent, svd)
+    w, v = eigh(0.5 * a + 0.5 * a.conj().T)
+    if positive:
+        w[abs(w) <= rounding * own] = 0
+    with np.errstate(all="ignore"):
+        result: Array = v * of_values(w, exponent, noise) @ v.conj().T
+    return result

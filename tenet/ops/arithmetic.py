@@ -5,26 +5,19 @@ from __future__ import annotations
 
 import numbers
 import operator
-from typing import Any
 
 import numpy as np
 
 from tenet.arguments import as_tolerance
-from tenet.backends.protocol import backend_of
-from tenet.blocks.packing import (
-    Array,
-    promoted,
-)
-from tenet.structure.layout import (
-    Structure,
-)
+from tenet.backends.registry import as_array, backend_of, dtype_of
+from tenet.blocks.storage import Operation
+from tenet.structure.layout import Structure
 from tenet.tensor import (
+    Scalar,
     SymmetricTensor,
-    as_array,
     check_tensor,
-    derived,
-    stored,
-    with_stored,
+    host_entries,
+    wrap,
 )
 
 
@@ -62,61 +55,67 @@ def check_same_legs(a: SymmetricTensor, b: SymmetricTensor, verb: str) -> None:
 def add(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
     """``a + b``."""
     check_same_legs(a, b, "add")
-    return derived(a.structure, operator.add(*promoted(a.data, b.data)), a, b)
+    return wrap(a.structure, a.blocks.combined(b.blocks, operator.add))
 
 
 def subtract(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
     """``a - b``."""
     check_same_legs(a, b, "subtract")
-    return derived(a.structure, operator.sub(*promoted(a.data, b.data)), a, b)
+    return wrap(a.structure, a.blocks.combined(b.blocks, operator.sub))
 
 
-def as_scalar(value: Any, t: SymmetricTensor) -> tuple[Any, SymmetricTensor]:
-    """A scalar that leaves the precision of `t` alone, and `t` to match."""
+def as_scalar(value: object) -> Scalar:
+    """A Python number, or else a backend's own array without axes."""
     if isinstance(value, SymmetricTensor):
         raise TypeError("expected a scalar; tensors are composed with `@`")
+    scalar: Scalar = value
     if not isinstance(value, numbers.Complex):
-        value = as_array(value)
-        if value.ndim:
-            raise TypeError(f"expected a scalar, not shape {value.shape}")
-        if type(value) is not np.ndarray:
-            t, real = t.to_backend("jax"), value.dtype.kind != "c"
-            precision = t.dtype.char
-            kind = precision.lower() if real else precision.upper()
-            return value.astype(kind), t
-    return (complex if np.iscomplexobj(value) else float)(value), t
+        if (array := as_array(value)).ndim:
+            raise TypeError(f"expected a scalar, not shape {array.shape}")
+        if not isinstance(scalar := array[()], numbers.Complex):
+            return scalar
+    return (complex if np.iscomplexobj(scalar) else float)(scalar)
 
 
-def scaled(t: SymmetricTensor, by: Any, scalar: Any) -> SymmetricTensor:
-    """``by(t, scalar)``, entry by entry."""
-    values = stored(t)
-    if type(values) is not np.ndarray:
-        values, scalar = promoted(values, scalar)
-    return with_stored(t, by(values, scalar))
+def _scaled(t: SymmetricTensor, by: Operation, x: Scalar) -> SymmetricTensor:
+    """``by(t, x)``, entry by entry."""
+    array = t.blocks.array
+    if type(x) is not float:
+        backend = backend_of(array, x := as_array(x))
+        t = t.to_backend(backend.name)
+        array, dtype = t.blocks.array, t.dtype
+        if dtype_of(x).kind == "c":
+            dtype = np.promote_types(dtype, np.complex64)
+        x = backend.astype(backend.asarray(x, array), dtype)
+        array = backend.astype(array, dtype)
+    return wrap(t.structure, t.blocks.with_array(by(array, x)))
 
 
-def multiply(t: SymmetricTensor, factor: Any) -> SymmetricTensor:
-    if type(factor) is not float:
-        factor, t = as_scalar(factor, t)
-    return scaled(t, operator.mul, factor)
+def multiply(t: SymmetricTensor, factor: Scalar) -> SymmetricTensor:
+    """``t * factor``."""
+    factor = factor if type(factor) is float else as_scalar(factor)
+    return _scaled(t, operator.mul, factor)
 
 
-def divide(t: SymmetricTensor, divisor: Any) -> SymmetricTensor:
-    divisor, t = as_scalar(divisor, t)
-    if isinstance(divisor, numbers.Complex) and divisor == 0:
+def divide(t: SymmetricTensor, divisor: Scalar) -> SymmetricTensor:
+    """``t / divisor``."""
+    divisor = as_scalar(divisor)
+    if isinstance(divisor, float | complex) and divisor == 0:
         raise ZeroDivisionError("division of a tensor by zero")
-    return scaled(t, operator.truediv, divisor)
+    return _scaled(t, operator.truediv, divisor)
 
 
-def weighted(structure: Structure, data: Array, power: float) -> Array:
-    """The data, with each sector's entries times ``qdim**power``."""
-    if structure.provider.abelian or not data.size:
-        return data
-    weights = (structure.labels.qdims**power).astype(data.dtype)
-    return data * weights.repeat([m * n for m, n in structure.packing.shapes])
+def weighted(t: SymmetricTensor, power: float) -> SymmetricTensor:
+    """The tensor with each sector's entries times ``qdim**power``."""
+    structure, blocks, array = t.structure, t.blocks, t.blocks.array
+    if structure.provider.abelian or not array.size:
+        return t
+    weights = (structure.labels.qdims**power).astype(dtype_of(array))
+    weights = backend_of(array).asarray(weights.repeat(blocks.counts), array)
+    return wrap(structure, blocks.with_array(array * weights))
 
 
-def norm(t: SymmetricTensor) -> Any:
+def norm(t: SymmetricTensor) -> Scalar:
     """The Frobenius norm, as the dense array would have it.
 
     Examples
@@ -126,14 +125,13 @@ def norm(t: SymmetricTensor) -> Any:
     2.0
     """
     check_tensor(t)
-    return backend_of(t.data).norm(weighted(t.structure, t.data, 0.5))
+    return weighted(t, 0.5).blocks.norm()
 
 
-def inner(a: SymmetricTensor, b: SymmetricTensor) -> Any:
+def inner(a: SymmetricTensor, b: SymmetricTensor) -> Scalar:
     """``tr(a† b)``, for tensors with the same legs."""
     check_same_legs(a, b, "take the inner product of")
-    x, y = promoted(a.data, weighted(b.structure, b.data, 1.0))
-    return backend_of(x, y).dot(x, y)
+    return a.blocks.dot(weighted(b, 1.0).blocks)
 
 
 def allclose(
@@ -152,7 +150,7 @@ def allclose(
     if rtol is None:
         rtol = max(float(np.finfo(t.dtype).eps) for t in (a, b)) ** 0.5
     rtol, atol = as_tolerance(rtol, "rtol"), as_tolerance(atol, "atol")
-    x, y = np.asarray(a.data), np.asarray(b.data)
+    x, y = host_entries(a, b)
     with np.errstate(over="ignore", invalid="ignore"):
         gap, *sizes = (float(abs(z).max(initial=0)) for z in (x - y, x, y))
     return gap < np.inf and gap <= atol + rtol * max(sizes)

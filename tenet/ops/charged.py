@@ -4,37 +4,32 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tenet.blocks.packing import Array
+from tenet.backends.registry import as_array, backend_of
+from tenet.blocks.packing import Matrix
 from tenet.ops.convert import from_dense
-from tenet.structure.layout import (
-    Structure,
-    as_structure,
-)
+from tenet.structure.layout import Structure, as_structure
 from tenet.structure.legs import IN, Leg
 from tenet.structure.spaces import GradedSpace
-from tenet.tensor import SymmetricTensor, as_array
+from tenet.symmetry.protocol import Sector
+from tenet.tensor import SymmetricTensor
 
 
-def charge_of(dense: Array, structure: Structure) -> Any:
+def charge_of(dense: Matrix, structure: Structure) -> Sector:
     """What must flow in for the largest entry to be allowed."""
     provider = structure.provider
     if not provider.abelian:
         raise ValueError(
             f"give the operator's `charge`, a sector of {provider!r}"
         )
-    if dense.shape != (
-        shape := tuple(leg.space.dim for leg in structure.legs)
-    ):
+    shape = tuple(leg.space.dim for leg in structure.legs)
+    if dense.shape != shape:
         raise ValueError(f"these legs have shape {shape}, not {dense.shape}")
-    total = provider.unit
-    for index, leg in zip(
-        np.unravel_index(abs(dense).argmax(), shape), structure.legs
-    ):
+    total, where = provider.unit, np.unravel_index(abs(dense).argmax(), shape)
+    for index, leg in zip(where, structure.legs):
         ends = np.cumsum(leg.space.degeneracies)
         c = leg.space.labels.sectors[ends.searchsorted(index, "right")]
         (total,) = provider.fuse(total, c if leg.leaves else provider.dual(c))
@@ -42,7 +37,7 @@ def charge_of(dense: Array, structure: Structure) -> Any:
 
 
 def charged_operator(
-    array: ArrayLike, legs: Iterable[Leg], charge: Any = None
+    array: ArrayLike, legs: Iterable[Leg], charge: Sector = None
 ) -> SymmetricTensor:
     """An operator such as S⁺ or c†, with a new first leg for its charge.
 
@@ -65,7 +60,7 @@ def charged_operator(
     """
     structure, dense = as_structure(legs), as_array(array)
     if charge is None:
-        charge = charge_of(dense, structure)
+        charge = charge_of(backend_of(dense).to_host(dense), structure)
     line = Leg(GradedSpace.new(structure.provider, [(charge, 1)]), IN)
-    stack = dense[None] if dense.ndim == len(structure.legs) else dense
+    stack = dense[None, ...] if dense.ndim == len(structure.legs) else dense
     return from_dense(stack, (line, *structure.legs))

@@ -3,12 +3,8 @@
 
 from __future__ import annotations
 
-from tenet.backends.protocol import backend_of
-from tenet.blocks.packing import (
-    Packing,
-    scale_columns,
-    scale_rows,
-)
+from tenet.blocks.packing import Packing
+from tenet.blocks.storage import Product
 from tenet.cache import cached
 from tenet.structure.layout import (
     Structure,
@@ -17,18 +13,12 @@ from tenet.structure.layout import (
     structure_of,
 )
 from tenet.structure.spaces import SectorList, sector_list
-from tenet.tensor import (
-    SymmetricTensor,
-    check_tensor,
-    derived,
-    descending_from,
-    stored,
-    wrap_diagonal,
-)
+from tenet.tensor import SymmetricTensor, check_tensor, wrap
 
 
 @cached()
 def mirrored(structure: Structure) -> Structure:
+    """The structure of the adjoint."""
     legs = tuple(leg.mirrored() for leg in structure.legs)
     return structure_of(structure.provider, legs)
 
@@ -44,12 +34,7 @@ def adjoint(t: SymmetricTensor) -> SymmetricTensor:
     """
     check_tensor(t)
     structure = mirrored(t.structure)
-    if t._diagonal is not None:
-        return descending_from(wrap_diagonal(structure, t._diagonal.conj()), t)
-    data = t.data
-    return derived(
-        structure, backend_of(data).adjoint(data, t.structure.packing), t
-    )
+    return wrap(structure, t.blocks.adjoint(structure.packing))
 
 
 def dagger(t: SymmetricTensor) -> SymmetricTensor:
@@ -64,12 +49,12 @@ def dagger(t: SymmetricTensor) -> SymmetricTensor:
            [2., 6.]])
     """
     result = adjoint(t)
-    result.structure = in_map_order(result.structure)  # nobody has seen it yet
-    return result
+    return wrap(in_map_order(result.structure), result.blocks)
 
 
 @cached()
 def union(*lists: SectorList) -> SectorList:
+    """The sectors that are in any of the lists."""
     longest = max(lists, key=lambda labels: len(labels.sectors))
     if not any(-1 in positions(labels, longest) for labels in lists):
         return longest
@@ -80,25 +65,19 @@ def union(*lists: SectorList) -> SectorList:
 def common_packings(*structures: Structure) -> tuple[Packing, ...]:
     """Packings of several buffers over one list of sectors."""
     labels = union(*[s.labels for s in structures])
-    return tuple(
-        [
-            s.packing if s.labels is labels else s.packing_over(labels)
-            for s in structures
-        ]
-    )
+    return tuple([s.packing_over(labels) for s in structures])
 
 
 @cached()
-def composition(
-    a: Structure, b: Structure
-) -> tuple[Structure, tuple[Packing, ...]]:
+def composition(a: Structure, b: Structure) -> tuple[Structure, Product]:
+    """The structure of ``a @ b``, and where the matrices lie."""
     if a.cols.factors != b.rows.factors:
         raise ValueError(
             f"`@` joins the domain {a.domain} to the codomain {b.codomain}, "
             "but their spaces or duals differ"
         )
     result = structure_of(a.provider, a.codomain + b.domain)
-    return result, common_packings(a, b, result)
+    return result, Product(result.packing, common_packings(a, b, result))
 
 
 def compose(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
@@ -108,17 +87,5 @@ def compose(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
     has the codomain of `a` followed by the domain of `b`.
     """
     check_tensor(a, b)
-    structure, packings = composition(a.structure, b.structure)
-    left, right = a._diagonal, b._diagonal
-    if left is not None and right is not None:
-        return descending_from(wrap_diagonal(structure, left * right), a, b)
-    backend = backend_of(stored(a), stored(b))
-    if backend.name == "jax" or (left is None and right is None):
-        return derived(
-            structure, backend.matmul(a.data, b.data, packings), a, b
-        )
-    if left is None:
-        return derived(
-            structure, scale_columns(a.data, packings[0], right), a, b
-        )
-    return derived(structure, scale_rows(b.data, packings[1], left), a, b)
+    structure, layout = composition(a.structure, b.structure)
+    return wrap(structure, a.blocks.times(b.blocks, layout))

@@ -3,60 +3,66 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from tenet.arguments import as_dtype
-from tenet.backends.protocol import backend_of
-from tenet.blocks.packing import Array, Matrix
+from tenet.backends.registry import (
+    as_array,
+    backend_of,
+    dtype_of,
+    enable_imported,
+)
+from tenet.blocks.packing import Array, Indices
+from tenet.blocks.storage import Blocks, Diagonal
 from tenet.cache import lazy
 from tenet.structure.layout import Structure, as_structure, boxes_of
 from tenet.structure.legs import OUT, Leg, Side
 from tenet.structure.spaces import GradedSpace
 from tenet.structure.trees import FusionTree
 from tenet.symmetry.protocol import Sector
-from tenet.tensor import (
-    SymmetricTensor,
-    as_array,
-    check_tensor,
-    enable_jax,
-    wrap,
-    wrap_diagonal,
-)
+from tenet.tensor import Legs, SymmetricTensor, check_tensor, wrap
+
+Trees: TypeAlias = tuple[FusionTree, FusionTree]
 
 
 class Labelled(dict[Any, Array]):
     """A tensor's parts, which can also be found by plain labels."""
 
-    def __init__(self, structure: Structure, items: Any) -> None:
+    def __init__(
+        self, structure: Structure, items: Iterable[tuple[Hashable, Array]]
+    ) -> None:
+        """Hold the parts of a tensor of this structure."""
         super().__init__(items)
         self.structure = structure
-        if "jax" in sys.modules:  # which must be told that this is a dict
-            enable_jax()
+        enable_imported()  # a library that traces must learn this is a dict
 
-    def key_of(self, label: Any) -> Any:
+    def key_of(self, label: object) -> Hashable:
         """The coupled sector that a label stands for."""
-        return self.structure.provider.coerce(label)
+        return cast("Hashable", self.structure.provider.coerce(label))
 
-    def __missing__(self, label: Any) -> Array:
+    def __missing__(self, label: object) -> Array:
+        """Look the label up by the key that it stands for."""
         if label not in self:
             raise KeyError(label)
         return self[self.key_of(label)]
 
-    def __contains__(self, label: Any) -> bool:
+    def __contains__(self, label: object) -> bool:
+        """Whether the label stands for a key."""
         try:
             return super().__contains__(self.key_of(label))
         except (TypeError, ValueError):  # not a label at all
             return False
 
-    def get(self, label: Any, default: Any = None) -> Any:
+    def get(self, label: object, default: object = None) -> Array:
+        """The part with this label, if there is one."""
         return self[label] if label in self else default  # noqa: SIM401
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle as a plain dict."""
         return dict, (dict(self),)
 
 
@@ -74,17 +80,17 @@ def to_matrices(t: SymmetricTensor) -> dict[Sector, Array]:
     array([[1.]])
     """
     check_tensor(t)
-    structure = t.structure
-    backend_of(t.data)  # refuses a batch
-    items = zip(structure.labels.sectors, structure.packing.split(t.data))
-    return Labelled(structure, items)
+    matrices = t.blocks.backend.split(t.data, t.structure.packing)
+    return Labelled(t.structure, zip(t.structure.labels.sectors, matrices))
 
 
-def assemble(
-    what: str, shapes: Mapping[Any, tuple[int, ...]], given: Sequence[Any]
+def _assemble(
+    what: str,
+    shapes: Mapping[Any, tuple[int, ...]],
+    given: Sequence[tuple[Hashable, ArrayLike]],
 ) -> Array:
     """Given arrays end to end, in the order of `shapes`; zeros elsewhere."""
-    arrays: dict[Any, Array] = {}
+    arrays: dict[Hashable, Array] = {}
     for key, values in given:
         if key not in shapes:
             raise ValueError(f"these legs have no {what} {key}")
@@ -95,19 +101,19 @@ def assemble(
             raise ValueError(
                 f"the {what} {key} has shape {shapes[key]}, not {array.shape}"
             )
-    flats = {key: array.ravel() for key, array in arrays.items()}
-    xp = backend_of(*flats.values()).xp
-    dtype = np.result_type(*{a.dtype for a in flats.values()} or [float])
-    return xp.concatenate(
-        [np.empty(0, dtype)]
-        + [
-            flats[key] if key in flats else np.zeros(shape, dtype).ravel()
-            for key, shape in shapes.items()
-        ]
-    )
+    backend = backend_of(*arrays.values())
+    beside = next(filter(backend.owns, arrays.values()), None)
+    dtype = np.result_type(*set(map(dtype_of, arrays.values())) or [float])
+    parts = [arrays[k] if k in arrays else np.zeros(shapes[k]) for k in shapes]
+    flats = []
+    for part in parts or [np.empty(0)]:
+        part = backend.astype(backend.asarray(part, beside), dtype)
+        flats.append(backend.xp.reshape(part, (-1,)))
+    return backend.xp.concat(flats)
 
 
-def items_of(mapping: Any, keys: str) -> Any:
+def _items_of(mapping: object, keys: str) -> Iterable[tuple[Any, ArrayLike]]:
+    """The items of what must be a dict from `keys` to arrays."""
     if not isinstance(mapping, Mapping):
         kind = type(mapping).__name__
         raise TypeError(f"expected a dict from {keys} to arrays, not a {kind}")
@@ -115,7 +121,7 @@ def items_of(mapping: Any, keys: str) -> Any:
 
 
 def from_matrices(
-    structure: Structure | Iterable[Leg], matrices: Mapping[Any, ArrayLike]
+    structure: Legs, matrices: Mapping[Any, ArrayLike]
 ) -> SymmetricTensor:
     """A tensor from copies of its coupled-sector matrices.
 
@@ -131,12 +137,16 @@ def from_matrices(
     structure = as_structure(structure)
     shapes = dict(zip(structure.labels.sectors, structure.packing.shapes))
     coerce = structure.provider.coerce
-    given = [(coerce(c), m) for c, m in items_of(matrices, "sectors")]
-    return wrap(structure, assemble("coupled sector", shapes, given))
+    given = [(coerce(c), m) for c, m in _items_of(matrices, "sectors")]
+    flat = _assemble("coupled sector", shapes, given)
+    return wrap(structure, Blocks(structure.packing, flat))
+
+
+Spaces: TypeAlias = Iterable[Leg | GradedSpace] | Leg | GradedSpace
 
 
 def on_side(legs: Any, side: Side) -> list[Leg]:
-    """Legs with the spaces and duals of the given legs, or bare spaces."""
+    """Legs with the spaces and duals of the given `Spaces`."""
     several = hasattr(legs, "__iter__") and not isinstance(legs, Leg)
     return [
         Leg(x.space, side, x.dual) if isinstance(x, Leg) else Leg(x, side)
@@ -144,10 +154,7 @@ def on_side(legs: Any, side: Side) -> list[Leg]:
     ]
 
 
-def identity(
-    legs: Iterable[Leg | GradedSpace] | Leg | GradedSpace,
-    dtype: DTypeLike = float,
-) -> SymmetricTensor:
+def identity(legs: Spaces, dtype: DTypeLike = float) -> SymmetricTensor:
     """The identity map, with the legs as ``OUT`` and then as ``IN``.
 
     Each leg keeps its space and its `dual`; a bare space is not dual.
@@ -161,16 +168,14 @@ def identity(
     outs = on_side(legs, OUT)
     structure = as_structure(outs + [leg.mirrored() for leg in outs])
     ones = np.ones(sum(structure.rows.totals), as_dtype(dtype))
-    return wrap_diagonal(structure, ones)
+    return wrap(structure, Diagonal(structure.packing, ones))
 
 
-def block_positions(structure: Structure) -> dict[Any, Matrix]:
+def block_positions(structure: Structure) -> dict[Trees, Indices]:
     """For each pair of trees, where its block's entries are stored."""
     rows, cols = structure.rows.forest.trees, structure.cols.forest.trees
-    pairs, order = (
-        structure.pairs,
-        np.argsort(structure.out_axes + structure.in_axes),
-    )
+    pairs = structure.pairs
+    order = np.argsort(structure.out_axes + structure.in_axes)
     views = boxes_of(structure).views(np.arange(structure.packing.size))
     return {
         (rows[f], cols[g]): view.transpose(order)
@@ -179,28 +184,24 @@ def block_positions(structure: Structure) -> dict[Any, Matrix]:
 
 
 def block_finder(
-    structure: Structure, places: Mapping[Any, Matrix]
-) -> Callable[[Any], Any]:
+    structure: Structure, places: Iterable[Trees]
+) -> Callable[[object], Hashable]:
     """The function from any name of a block to its pair of trees."""
     order = np.argsort(structure.out_axes + structure.in_axes)
     labels = [leg.space.labels.sectors for leg in structure.legs]
-    named: dict[Any, list[Any]] = {}
-    for trees, choices in zip(
-        places, structure.pairs.choices[:, order].tolist()
-    ):
-        sectors = tuple(leg[i] for leg, i in zip(labels, choices))
+    named: dict[Hashable, list[Hashable]] = {}
+    for trees, choices in zip(places, structure.pairs.choices[:, order]):
+        sectors = tuple(leg[i] for leg, i in zip(labels, choices.tolist()))
         named.setdefault(sectors, []).append(trees)
 
-    def trees_of(key: Any) -> Any:
+    def trees_of(key: object) -> Hashable:
+        """The pair of trees; or the key itself, if it names no block."""
         if not isinstance(key, tuple) or not key:
             raise TypeError(f"a block is named by a tuple, not by {key!r}")
         if isinstance(key[0], FusionTree):
-            return tuple(
-                tree._replace(vertices=tree[3] * any(tree[3])) for tree in key
-            )
-        first, *others = named.get(
-            tuple(map(structure.provider.coerce, key)), [key]
-        )
+            return tuple(x._replace(vertices=x[3] * any(x[3])) for x in key)
+        sectors = tuple(map(structure.provider.coerce, key))
+        first, *others = named.get(sectors, [key])
         if others:
             raise ValueError(
                 f"{1 + len(others)} blocks have the sectors {key}; name one "
@@ -215,18 +216,16 @@ class LabelledBlocks(Labelled):
     """The blocks of a tensor."""
 
     @lazy
-    def finder(self) -> Callable[[Any], Any]:
+    def finder(self) -> Callable[[object], Hashable]:
         """`block_finder`, made at the first look-up that needs it."""
         return block_finder(self.structure, block_positions(self.structure))
 
-    def key_of(self, label: Any) -> Any:
+    def key_of(self, label: object) -> Hashable:
         """The pair of trees that a label stands for."""
         return self.finder(label)
 
 
-def to_blocks(
-    t: SymmetricTensor,
-) -> dict[tuple[FusionTree, FusionTree], Array]:
+def to_blocks(t: SymmetricTensor) -> dict[Trees, Array]:
     """Copies of the blocks, by ``(out tree, in tree)``.
 
     A block has one axis per leg, over the copies of that leg's sector.
@@ -234,13 +233,13 @@ def to_blocks(
     """
     check_tensor(t)
     data, places = t.data, block_positions(t.structure)
-    backend_of(data)  # refuses a batch
-    items = [(trees, data[where]) for trees, where in places.items()]
+    take = t.blocks.backend.take
+    items = [(trees, take(data, where)) for trees, where in places.items()]
     return LabelledBlocks(t.structure, items)
 
 
 def from_blocks(
-    legs: Structure | Iterable[Leg], blocks: Mapping[Any, ArrayLike]
+    legs: Legs, blocks: Mapping[Any, ArrayLike]
 ) -> SymmetricTensor:
     """A tensor from copies of its blocks; those not given are zero.
 
@@ -257,7 +256,9 @@ def from_blocks(
     structure = as_structure(legs)
     places = block_positions(structure)
     trees_of = block_finder(structure, places)
-    given = [(trees_of(key), x) for key, x in items_of(blocks, "trees")]
+    given = [(trees_of(key), x) for key, x in _items_of(blocks, "trees")]
     shapes = {trees: where.shape for trees, where in places.items()}
     where = np.concatenate([np.empty(0, int), *places.values()], axis=None)
-    return wrap(structure, assemble("block", shapes, given)[where.argsort()])
+    flat = _assemble("block", shapes, given)
+    flat = backend_of(flat).take(flat, where.argsort())
+    return wrap(structure, Blocks(structure.packing, flat))

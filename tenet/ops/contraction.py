@@ -7,22 +7,23 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from tenet.arguments import as_axes, as_integer, as_pair
+from tenet.blocks.storage import Blocks
 from tenet.cache import cached
 from tenet.ops.arithmetic import inner
 from tenet.ops.composition import compose, dagger
 from tenet.ops.construct import identity
-from tenet.ops.moves import follow, repartition, twist
+from tenet.ops.moves import apply_plans, repartition, twist
 from tenet.structure.layout import Structure, check_square, structure_of
 from tenet.structure.legs import IN, OUT, Leg, Side
-from tenet.structure.routes import ring_of, route_of
+from tenet.structure.planning import plan_move, ring_of
 from tenet.tensor import SymmetricTensor, check_tensor, wrap
 
 Axes: TypeAlias = tuple[int, ...]
-Move: TypeAlias = tuple[Axes, tuple[Side, ...], None, Axes]  # for `route_of`
+Move: TypeAlias = tuple[Axes, tuple[Side, ...], None, Axes]  # for `plan_move`
 AxisPair: TypeAlias = Sequence[int | Sequence[int]]
 
 
-def around_ring(
+def in_ring_order(
     structure: Structure, chosen: Sequence[int]
 ) -> tuple[Axes, Axes]:
     """The chosen axes and the rest, in ring order from the first chosen."""
@@ -67,8 +68,8 @@ def pairing(a: Structure, b: Structure, mine: Axes, theirs: Axes) -> Pairing:
         _, first, second, free = pairing(b, a, theirs, mine)
         free = tuple((x + shift) % (shift + len(b.legs)) for x in free)
         return Pairing(True, first, second, free)
-    joined_a, free_a = around_ring(a, mine)
-    joined_b, free_b = around_ring(b, theirs)
+    joined_a, free_a = in_ring_order(a, mine)
+    joined_b, free_b = in_ring_order(b, theirs)
     # The two must agree on an order, and the larger has more to lose.
     if free_a and (not free_b or a.packing.size > b.packing.size):
         joined_b = tuple(partner[x] for x in reversed(joined_a))
@@ -88,11 +89,12 @@ def join(
     swapped, first, second, free = moves
     if swapped:
         a, b = b, a
-    a = follow(a, route_of(a.structure, *first))
-    b = follow(b, route_of(b.structure, *second))
+    a = apply_plans(a, *plan_move(a.structure, *first))
+    b = apply_plans(b, *plan_move(b.structure, *second))
     if free:
         return compose(a, b), free
-    return wrap(structure_of(a.provider, ()), inner(dagger(a), b)[None]), free
+    scalar, value = structure_of(a.provider, ()), inner(dagger(a), b)
+    return wrap(scalar, Blocks(scalar.packing, value[None])), free
 
 
 def arranged(
@@ -102,7 +104,9 @@ def arranged(
     if not sides:
         return t.data[0]
     axes = tuple([have.index(name) for name in sides])
-    return follow(t, route_of(t.structure, axes, tuple(sides.values()), None))
+    return apply_plans(
+        t, *plan_move(t.structure, axes, tuple(sides.values()), None)
+    )
 
 
 def check_joinable(x: Leg, y: Leg, *where: tuple[int, str]) -> None:

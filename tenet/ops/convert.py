@@ -3,22 +3,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tenet.arguments import as_tolerance
-from tenet.backends.protocol import backend_of
+from tenet.backends.registry import as_array, backend_of, dtype_of
 from tenet.blocks.packing import Array
+from tenet.blocks.storage import Blocks
 from tenet.ops.arithmetic import weighted
-from tenet.structure.expansion import (
-    dense_plan,
-    dense_shape,
-)
-from tenet.structure.layout import Structure, as_structure
-from tenet.structure.legs import Leg
-from tenet.tensor import SymmetricTensor, as_array, check_tensor, wrap
+from tenet.structure.expansion import dense_plan, dense_shape
+from tenet.structure.layout import as_structure
+from tenet.tensor import Legs, SymmetricTensor, check_tensor, wrap
 
 
 def to_dense(t: SymmetricTensor) -> Array:
@@ -28,14 +23,13 @@ def to_dense(t: SymmetricTensor) -> Array:
     form, and raise `CapabilityError`.
     """
     check_tensor(t)
-    flat = backend_of(t.data).move(t.data, dense_plan(t.structure, False))
-    return flat.reshape(dense_shape(t.structure))
+    backend, plan = t.blocks.backend, dense_plan(t.structure, False)
+    flat = backend.move(t.data, plan)
+    return backend.xp.reshape(flat, dense_shape(t.structure))
 
 
 def from_dense(
-    array: ArrayLike,
-    legs: Structure | Iterable[Leg],
-    rtol: float | None = None,
+    array: ArrayLike, legs: Legs, rtol: float | None = None
 ) -> SymmetricTensor:
     """The tensor whose dense form is `array`.
 
@@ -64,20 +58,18 @@ def from_dense(
     if dense.shape != (shape := dense_shape(structure)):
         raise ValueError(f"these legs have shape {shape}, not {dense.shape}")
     if rtol is None:
-        rtol = float(np.finfo(dense.dtype).eps) ** 0.75
-    rtol, flat = as_tolerance(rtol, "rtol"), dense.ravel()
-    backend = backend_of(flat)
+        rtol = float(np.finfo(dtype_of(dense)).eps) ** 0.75
+    rtol, backend = as_tolerance(rtol, "rtol"), backend_of(dense)
+    flat = backend.xp.reshape(dense, (-1,))
     with np.errstate(invalid="ignore"):
         data = backend.move(flat, dense_plan(structure, True))
-        data = weighted(structure, data, -1.0)
-        size = backend.norm(flat)
-        error = backend.norm(
-            backend.move(data, dense_plan(structure, False)) - flat
-        )
+        t = weighted(wrap(structure, Blocks(structure.packing, data)), -1.0)
+        again = backend.move(t.data, dense_plan(structure, False))
+        error, size = backend.norm(again - flat), backend.norm(flat)
     if backend.is_traced(error):
-        return wrap(
-            structure, backend.xp.where(error <= rtol * size, data, np.nan)
-        )
+        data = backend.xp.where(error <= rtol * size, t.data, np.nan)
+        return wrap(structure, t.blocks.with_array(data))
+    error, size = float(error), float(size)
     if not error < np.inf:
         raise ValueError("the array holds NaN or Inf: a violation of size nan")
     if error > rtol * size:
@@ -86,4 +78,4 @@ def from_dense(
             f"norm {error:.3g}, which is {error / size:.3g} of the array's. "
             "Check the sides, the duals and the order of the sectors"
         )
-    return wrap(structure, data)
+    return t

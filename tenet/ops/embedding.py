@@ -4,17 +4,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from tenet.arguments import as_axes, as_dtype
-from tenet.backends.protocol import backend_of
 from tenet.blocks.plans import Boxes, Plan, copying
+from tenet.blocks.storage import Blocks
 from tenet.cache import cached_arrays
-from tenet.ops.construct import on_side
-from tenet.ops.moves import follow
+from tenet.ops.construct import Spaces, on_side
+from tenet.ops.moves import apply_plans
 from tenet.structure.layout import (
     Structure,
     as_structure,
@@ -23,48 +23,40 @@ from tenet.structure.layout import (
 )
 from tenet.structure.legs import IN, OUT, Leg
 from tenet.structure.recoupling import paths_of
-from tenet.structure.routes import Route
 from tenet.structure.spaces import GradedSpace
 from tenet.structure.tables import Numbering, find_rows
-from tenet.tensor import SymmetricTensor, check_tensor, wrap
+from tenet.tensor import Legs, SymmetricTensor, check_tensor, wrap
 
 
 @cached_arrays()
 def embedding(
     small: Structure, large: Structure, shifted: tuple[int, ...]
-) -> Route:
+) -> tuple[Structure, list[Plan]]:
     """Blocks go to the start of each axis, or the end of a `shifted` one."""
     number = Numbering()
-    paths = [
-        paths_of(s.rows.forest, s.cols.forest, number) for s in (small, large)
-    ]
-    blocks, source, target = (
-        find_rows(*paths),
-        boxes_of(small),
-        boxes_of(large),
-    )
+    forests = [(s.rows.forest, s.cols.forest) for s in (small, large)]
+    blocks = find_rows(*[paths_of(*pair, number) for pair in forests])
+    source, target = boxes_of(small), boxes_of(large)
     strides = target.strides[blocks]
     at_end = np.isin(small.out_axes + small.in_axes, shifted)
     skipped = (at_end * (target.dims[blocks] - source.dims) * strides).sum(1)
-    corners = Boxes(
-        target.size, target.offsets[blocks] + skipped, source.dims, strides
-    )
-    return Route(large, [Plan(source, corners, copying(len(blocks)))])
+    offsets = target.offsets[blocks] + skipped
+    corners = Boxes(target.size, offsets, source.dims, strides)
+    return large, [Plan(source, corners, copying(len(blocks)))]
 
 
 def check_alike(old: Sequence[Leg], new: Sequence[Leg]) -> None:
-    kinds = [
+    """Raise unless the legs differ only in their sectors and sizes."""
+    a, b = (
         [(x.space.provider, x.side, x.dual) for x in y] for y in (old, new)
-    ]
-    if kinds[0] != kinds[1]:
+    )
+    if a != b:
         raise ValueError(
             f"the symmetries, sides and duals of {old} and {new} must agree"
         )
 
 
-def embed(
-    t: SymmetricTensor, legs: Structure | Iterable[Leg]
-) -> SymmetricTensor:
+def embed(t: SymmetricTensor, legs: Legs) -> SymmetricTensor:
     """The same tensor on legs with more copies or sectors, padded with zeros.
 
     Examples
@@ -82,7 +74,7 @@ def embed(
             raise ValueError(
                 f"on axis {axis}, {old.space} does not fit in {new.space}"
             )
-    return follow(t, embedding(t.structure, large, ()))
+    return apply_plans(t, *embedding(t.structure, large, ()))
 
 
 def direct_sum(
@@ -101,23 +93,18 @@ def direct_sum(
     legs = list(a.legs)
     for axis, (x, y) in enumerate(zip(a.legs, b.legs)):
         if axis in axes:
-            table = Counter(dict(x.space.sectors)) + Counter(
-                dict(y.space.sectors)
-            )
-            legs[axis] = Leg(
-                GradedSpace.new(a.provider, table), x.side, x.dual
-            )
+            mine, theirs = (Counter(dict(z.space.sectors)) for z in (x, y))
+            space = GradedSpace.new(a.provider, mine + theirs)
+            legs[axis] = Leg(space, x.side, x.dual)
         elif x != y:
             raise ValueError(f"axis {axis} is not summed, but {x} is not {y}")
     large = structure_of(a.provider, tuple(legs))
-    first = follow(a, embedding(a.structure, large, ()))
-    return first + follow(b, embedding(b.structure, large, axes))
+    first = apply_plans(a, *embedding(a.structure, large, ()))
+    return first + apply_plans(b, *embedding(b.structure, large, axes))
 
 
 def isometry(
-    codomain: Iterable[Leg | GradedSpace] | Leg | GradedSpace,
-    domain: Iterable[Leg | GradedSpace] | Leg | GradedSpace,
-    dtype: DTypeLike = float,
+    codomain: Spaces, domain: Spaces, dtype: DTypeLike = float
 ) -> SymmetricTensor:
     """The map W with ``adjoint(W) @ W = 1`` whose blocks are ``eye(m, n)``.
 
@@ -126,13 +113,13 @@ def isometry(
     """
     structure = as_structure(on_side(codomain, OUT) + on_side(domain, IN))
     labels = structure.cols.coupled
-    for c, (m, n) in zip(
-        labels.sectors, structure.packing_over(labels).shapes
-    ):
+    shapes = structure.packing_over(labels).shapes
+    for c, (m, n) in zip(labels.sectors, shapes):
         if m < n:
             raise ValueError(
                 f"no isometry exists: the domain has {n} copies of {c}, and "
                 f"the codomain {m}"
             )
-    ones = np.ones(len(structure.packing.diagonal), as_dtype(dtype))
-    return wrap(structure, backend_of(ones).diagonal(ones, structure.packing))
+    flat = np.zeros(structure.packing.size, as_dtype(dtype))
+    flat[structure.packing.diagonal] = 1
+    return wrap(structure, Blocks(structure.packing, flat))

@@ -7,30 +7,33 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 from tenet.arguments import as_axes, as_flag, as_integer, as_pair
-from tenet.backends.protocol import backend_of
+from tenet.blocks.plans import Plan
+from tenet.structure.layout import Structure
 from tenet.structure.legs import IN, OUT, Side
-from tenet.structure.routes import (
-    Crossings,
-    Route,
-    route_of,
-)
-from tenet.tensor import SymmetricTensor, check_tensor, derived
+from tenet.structure.planning import Crossings, plan_move
+from tenet.tensor import SymmetricTensor, check_tensor, wrap
 
 Order: TypeAlias = tuple[tuple[int, ...], tuple[Side, ...]]
 
 
-def follow(t: SymmetricTensor, route: Route) -> SymmetricTensor:
-    """`t`, taken along a route."""
-    structure, plans = route
-    if not plans and structure is t.structure:
-        return t
-    data = t.data
+def apply_plans(
+    t: SymmetricTensor, structure: Structure, plans: Sequence[Plan]
+) -> SymmetricTensor:
+    """The tensor on `structure` that the plans make of `t`."""
+    blocks, rows, cols = t.blocks, structure.rows, structure.cols
+    if not plans:
+        return t if structure is t.structure else wrap(structure, blocks)
+    # Only between square matrices does a diagonal go to a diagonal.
+    is_matrix = len(rows.factors) == len(cols.factors) == len(plans) == 1
+    if not (is_matrix and rows.space == cols.space):
+        blocks = blocks.full()
     for plan in plans:
-        data = backend_of(data).move(data, plan)
-    return derived(structure, data, t)
+        blocks = blocks.moved(plan, structure.packing)
+    return wrap(structure, blocks)
 
 
 def as_permutation(axes: Iterable[int], rank: int) -> tuple[int, ...]:
+    """Accept a list of all the axes."""
     axes = as_axes(axes, rank)
     if len(axes) < rank:
         missing = sorted(set(range(rank)) - set(axes))
@@ -41,12 +44,14 @@ def as_permutation(axes: Iterable[int], rank: int) -> tuple[int, ...]:
 
 
 def keeping_sides(t: SymmetricTensor, axes: Iterable[int]) -> Order:
+    """These axes, each on the side that it has."""
     legs = t.legs
     order = as_permutation(axes, len(legs))
     return order, tuple([legs[axis].side for axis in order])
 
 
 def changing_sides(t: SymmetricTensor, left: Any, right: Any) -> Order:
+    """The `left` axis or axes going out, and the `right` ones coming in."""
     left = tuple(left) if hasattr(left, "__iter__") else (left,)
     right = tuple(right) if hasattr(right, "__iter__") else (right,)
     order = as_permutation(left + right, len(t.structure.legs))
@@ -68,7 +73,7 @@ def transpose(
     """
     check_tensor(t)
     order = keeping_sides(t, range(t.ndim)[::-1] if axes is None else axes)
-    return follow(t, route_of(t.structure, *order, None))
+    return apply_plans(t, *plan_move(t.structure, *order, None))
 
 
 def repartition(
@@ -102,7 +107,7 @@ def repartition(
     check_tensor(t)
     order = changing_sides(t, left, right)
     crossings: Crossings = "planar" if as_flag(planar, "planar") else None
-    return follow(t, route_of(t.structure, *order, crossings))
+    return apply_plans(t, *plan_move(t.structure, *order, crossings))
 
 
 def braid(
@@ -140,7 +145,7 @@ def braid(
         order = changing_sides(t, *as_pair(axes, "(left, right)"))
     else:
         order = keeping_sides(t, axes)
-    return follow(t, route_of(t.structure, *order, crossings))
+    return apply_plans(t, *plan_move(t.structure, *order, crossings))
 
 
 def twist(
@@ -152,6 +157,6 @@ def twist(
     """
     check_tensor(t)
     order, turns = keeping_sides(t, range(t.ndim)), as_integer(turns, "turns")
-    return follow(
-        t, route_of(t.structure, *order, None, as_axes(axes, t.ndim), turns)
+    return apply_plans(
+        t, *plan_move(t.structure, *order, None, as_axes(axes, t.ndim), turns)
     )

@@ -7,16 +7,13 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, TypeAlias, cast
 
 from tenet.arguments import as_axes, as_choice
-from tenet.ops.contraction import around_ring, arranged
+from tenet.ops.contraction import arranged, in_ring_order
 from tenet.ops.moves import repartition, twist
-from tenet.structure.layout import (
-    as_structure,
-    structure_of,
-)
+from tenet.structure.layout import as_structure, structure_of
 from tenet.structure.legs import IN, OUT, Leg, Side
-from tenet.structure.routes import twists_of
+from tenet.structure.planning import twists_of
 from tenet.structure.spaces import GradedSpace
-from tenet.tensor import SymmetricTensor, check_tensor, derived
+from tenet.tensor import SymmetricTensor, check_tensor, wrap
 
 Preserve: TypeAlias = Literal["einsum", "@"] | None
 
@@ -59,7 +56,7 @@ def how_to_fuse(
 
 def relabelled(t: SymmetricTensor, legs: Sequence[Leg]) -> SymmetricTensor:
     """The same buffer, under legs that lay it out in the same way."""
-    return derived(structure_of(t.provider, tuple(legs)), t.data, t)
+    return wrap(structure_of(t.provider, tuple(legs)), t.blocks)
 
 
 def replace_legs(
@@ -69,7 +66,7 @@ def replace_legs(
     new: Sequence[Leg] | None,
 ) -> SymmetricTensor:
     """Put `new` legs, or one fused leg, in place of `axes`, via `side`."""
-    rest = around_ring(t.structure, axes)[1]
+    rest = in_ring_order(t.structure, axes)[1]
     if side is OUT:
         rest = rest[::-1]
         moved = repartition(t, axes, rest)
@@ -79,12 +76,10 @@ def replace_legs(
         fused, others = moved.structure.cols, moved.codomain
     new = new or [Leg(fused.space, side).on(t.legs[axes[0]].side)]
     result = relabelled(moved, [*(leg.on(side) for leg in new), *others])
-    if (
-        result.structure.rows if side is OUT else result.structure.cols
-    ).space != fused.space:
-        raise ValueError(
-            f"the legs {tuple(new)} do not fuse to {t.legs[axes[0]]}"
-        )
+    placed = result.structure.rows if side is OUT else result.structure.cols
+    if placed.space != fused.space:
+        old = t.legs[axes[0]]
+        raise ValueError(f"the legs {tuple(new)} do not fuse to {old}")
     names = [(min(axes), k) for k in range(len(new))] + [(x, 0) for x in rest]
     sides = [leg.side for leg in (*new, *(t.legs[x] for x in rest))]
     order = sorted(zip(names, sides), key=lambda pair: pair[0])

@@ -3,27 +3,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from numpy.typing import ArrayLike
 
+from tenet.backends.registry import as_array, backend_of
 from tenet.blocks.packing import Array
 from tenet.ops.arithmetic import weighted
-from tenet.structure.layout import (
-    Structure,
-)
-from tenet.structure.legs import Leg
-from tenet.tensor import SymmetricTensor, as_array, check_tensor, wrap
+from tenet.tensor import Legs, SymmetricTensor, check_tensor
 
 
 def to_vector(t: SymmetricTensor) -> Array:
     """A new vector whose dot products are those of `inner`."""
     check_tensor(t)
-    return weighted(t.structure, t.data, 0.5).copy()
+    data = weighted(t, 0.5).data
+    return backend_of(data).xp.asarray(data, copy=True)
 
 
 def from_vector(
-    vector: ArrayLike, legs: SymmetricTensor | Structure | Iterable[Leg]
+    vector: ArrayLike, legs: SymmetricTensor | Legs
 ) -> SymmetricTensor:
     """The inverse of `to_vector`, on the given legs or a tensor's.
 
@@ -36,7 +32,5 @@ def from_vector(
     values = as_array(vector)
     if values.shape[1:] == (1,):  # SciPy's operators also pass columns
         values = values[:, 0]
-    t = SymmetricTensor(
-        legs.structure if isinstance(legs, SymmetricTensor) else legs, values
-    )
-    return wrap(t.structure, weighted(t.structure, t.data, -0.5))
+    legs = legs.structure if isinstance(legs, SymmetricTensor) else legs
+    return weighted(SymmetricTensor(legs, values), -0.5)

@@ -8,14 +8,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from tenet.backends.protocol import backend_of
+from tenet.backends.registry import backend_of
 from tenet.blocks.packing import Matrix
-from tenet.display import (
-    name_of,
-)
+from tenet.display import name_of
 from tenet.extras import require
 from tenet.structure.spaces import SectorList
-from tenet.tensor import SymmetricTensor, stored
+from tenet.tensor import SymmetricTensor
 
 if TYPE_CHECKING:
     import matplotlib.axes
@@ -85,11 +83,11 @@ def strokes(ax: Axes, segments: Iterable[Any], **style: Any) -> None:
 
 def magnitudes_of(t: SymmetricTensor) -> Matrix:
     """The moduli of the buffer, or of the diagonal if only that is held."""
-    data = stored(t)
+    data = t.blocks.array
     if backend_of(data).is_traced(data):
         raise TypeError(
             "a traced tensor has no values to draw; return it from the "
             "function under jit, grad or vmap, and plot it outside"
         )
-    moduli: Matrix = np.abs(np.asarray(data))
+    moduli: Matrix = np.abs(backend_of(data).to_host(data))
     return moduli

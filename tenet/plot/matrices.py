@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 
 from tenet.blocks.packing import Indices, Matrix, Packing
-from tenet.display import (
-    counted,
-)
+from tenet.display import counted
 from tenet.plot.canvas import (
     Axes,
     axes_for,

@@ -10,10 +10,7 @@ from typing import Any
 import numpy as np
 
 from tenet.blocks.packing import Matrix, ragged
-from tenet.display import (
-    ACCENT,
-    GREY,
-)
+from tenet.display import ACCENT, GREY
 from tenet.ops.linalg.selection import BondSelection
 from tenet.plot.canvas import (
     ALARM,

@@ -7,18 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tenet.display import (
-    ACCENT,
-    counted,
-    name_of,
-)
-from tenet.plot.canvas import (
-    LITERAL,
-    Axes,
-    axes_for,
-    room,
-    strokes,
-)
+from tenet.display import ACCENT, counted, name_of
+from tenet.plot.canvas import LITERAL, Axes, axes_for, room, strokes
 from tenet.structure.trees import FusionTree
 from tenet.symmetry.protocol import Sector, Symmetry, multiplicity
 

@@ -7,10 +7,8 @@ import math
 
 import numpy as np
 
-from tenet.blocks.packing import Indices, Matrix, join, ragged
-from tenet.storage.archive import (
-    require,
-)
+from tenet.blocks.packing import Indices, Matrix, ragged
+from tenet.storage.archive import require
 from tenet.structure.layout import Fused, Structure, positions
 from tenet.structure.spaces import SectorList
 from tenet.structure.tables import row_codes
@@ -103,4 +101,4 @@ def rearrange(
         shape = tuple(map(len, orders))
         part = data[start : (start := start + math.prod(shape))]
         parts[c] = part.reshape(shape)[np.ix_(*orders)]
-    return join([parts[c] for c in sorted(parts)])
+    return np.concatenate([parts[c] for c in sorted(parts)], axis=None)

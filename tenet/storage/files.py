@@ -10,15 +10,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from tenet.storage.archive import (
-    Archive,
-    replacing,
-    require,
-    write_arrays,
-)
-from tenet.storage.names import (
-    write_symmetry,
-)
+from tenet.storage.archive import Archive, replacing, require, write_arrays
+from tenet.storage.names import write_symmetry
 from tenet.storage.records import Reader, Writer
 from tenet.symmetry.protocol import Symmetry
 

@@ -10,17 +10,10 @@ from typing import Any
 import numpy as np
 
 from tenet import limits
-from tenet.backends.protocol import backend_of
 from tenet.blocks.packing import Matrix
-from tenet.storage.archive import (
-    Archive,
-    require,
-)
-from tenet.storage.blocks import (
-    find_trees,
-    rearrange,
-    tree_table,
-)
+from tenet.blocks.storage import Blocks, Diagonal
+from tenet.storage.archive import Archive, require
+from tenet.storage.blocks import find_trees, rearrange, tree_table
 from tenet.storage.names import (
     read_sectors,
     read_symmetry,
@@ -31,7 +24,7 @@ from tenet.structure.layout import Fused, structure_of
 from tenet.structure.legs import Leg, Side
 from tenet.structure.spaces import GradedSpace, SectorList
 from tenet.symmetry.protocol import Sector, Symmetry
-from tenet.tensor import SymmetricTensor, stored, wrap, wrap_diagonal
+from tenet.tensor import SymmetricTensor, wrap
 
 DEEPEST = 100
 
@@ -65,16 +58,19 @@ class Writer:
         return self.sides[key]
 
     def tensor(self, t: SymmetricTensor) -> dict[str, Any]:
-        if backend_of(stored(t)).is_traced(stored(t)):
+        blocks, backend = t.blocks, t.blocks.backend
+        if backend.is_traced(blocks.array):
             raise TypeError("cannot save inside jax.jit, grad or vmap")
         sides = t.structure.rows, t.structure.cols
         square = sides[0].factors == sides[1].factors
-        diagonal = square and t._diagonal is not None
+        diagonal = square and isinstance(blocks, Diagonal)
         return {
             "symmetry": write_symmetry(t.provider, self.own),
             "legs": [self.leg(leg) for leg in t.legs],
             "sides": [self.side(side, t.structure.labels) for side in sides],
-            "data": self.array(np.asarray(stored(t) if diagonal else t.data)),
+            "data": self.array(
+                backend.to_host(blocks.array if diagonal else t.data)
+            ),
             "diagonal": diagonal,
         }
 
@@ -197,7 +193,8 @@ class Reader:
             f"a tensor of {size} entries has data of shape {data.shape}",
         )
         data = rearrange(structure, found, data, diagonal)
-        return (wrap_diagonal if diagonal else wrap)(structure, data)
+        kind = Diagonal if diagonal else Blocks
+        return wrap(structure, kind(structure.packing, data))
 
     def value(self, record: Any) -> Any:
         match record:

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -34,7 +34,9 @@ def isometry_of(forest: Forest, index: int) -> Matrix:
     return x
 
 
-def nonzeros(forest: Forest, c: Sector) -> tuple[Indices, Indices, Any]:
+def nonzeros(
+    forest: Forest, c: Sector
+) -> tuple[Indices, Indices, scipy.sparse.csr_array]:
     """The trees that end in `c`, as one sparse matrix.
 
     Returns each row's tree (counted within `c`) and its state on each leg.
@@ -60,6 +62,7 @@ class Expansion(NamedTuple):
 
 @cached_arrays()
 def expansion_of(rows: Forest, cols: Forest) -> Expansion:
+    """What the expansion takes from the sectors alone."""
     pairs = pairs_of(rows, cols)
     blocks = np.arange(len(pairs.sector))
     if rows.provider.abelian or not blocks.size:
@@ -76,13 +79,13 @@ def expansion_of(rows: Forest, cols: Forest) -> Expansion:
         links.append((first + f[i] * width + g[j], states, product.data))
     sources, states, weights = map(np.concatenate, zip(*links))
     boxes, targets = distinct(np.hstack([pairs.choices[sources], states]))
-    return Expansion(
-        SparseMap(sources, targets, weights), *np.hsplit(boxes, 2)
-    )
+    mixing = SparseMap(sources, targets, weights)
+    return Expansion(mixing, *np.hsplit(boxes, 2))
 
 
 @cached(most=256)
 def dense_shape(structure: Structure) -> tuple[int, ...]:
+    """The shape of the dense array; raise if there can be none."""
     provider = structure.provider
     provider.clebsch_gordan(*[provider.unit] * 3)  # anyons are refused here
     shape = tuple(int(leg.space.dim) for leg in structure.legs)
@@ -103,14 +106,11 @@ def dense_plan(structure: Structure, backwards: bool) -> Plan:
         space, step = structure.legs[axis].space, math.prod(shape[axis + 1 :])
         m, d = np.array([space.degeneracies, space.labels.qdims], np.intp)
         chosen = choices[:, column]
-        offsets += step * (
-            (np.cumsum(m * d) - m * d)[chosen] + states[:, column]
-        )
+        starts = np.cumsum(m * d) - m * d
+        offsets += step * (starts[chosen] + states[:, column])
         dims[:, column], strides[:, column] = m[chosen], step * d[chosen]
     dense = Boxes(math.prod(shape), offsets, dims, strides)
     if backwards:
-        adjoint = SparseMap(
-            mixing.targets, mixing.sources, mixing.weights.conj()
-        )
-        return Plan(dense, boxes_of(structure), adjoint)
+        links = mixing.targets, mixing.sources, mixing.weights.conj()
+        return Plan(dense, boxes_of(structure), SparseMap(*links))
     return Plan(boxes_of(structure), dense, mixing)

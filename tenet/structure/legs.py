@@ -8,9 +8,7 @@ from typing import NamedTuple
 
 import tenet
 from tenet.arguments import as_flag
-from tenet.structure.spaces import (
-    GradedSpace,
-)
+from tenet.structure.spaces import GradedSpace
 
 
 class Side(enum.Enum):

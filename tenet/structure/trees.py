@@ -13,11 +13,7 @@ import numpy as np
 
 from tenet.cache import cached_arrays, lazy
 from tenet.structure.spaces import SectorList, sector_list
-from tenet.structure.tables import (
-    Numbering,
-    branch,
-    check_trees,
-)
+from tenet.structure.tables import Numbering, branch, check_trees
 from tenet.symmetry.protocol import Sector, Symmetry
 
 Branches: TypeAlias = tuple[tuple[SectorList, bool], ...]  # sectors, dual

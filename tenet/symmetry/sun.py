@@ -16,11 +16,7 @@ from tenet import limits
 from tenet.arguments import as_integer
 from tenet.blocks.packing import Indices, Matrix
 from tenet.cache import cached, cached_arrays
-from tenet.symmetry.coupling import (
-    coupling_of,
-    dense_coupling,
-    tops_of,
-)
+from tenet.symmetry.coupling import coupling_of, dense_coupling, tops_of
 from tenet.symmetry.patterns import (
     Dynkin,
     dimension,

@@ -8,13 +8,7 @@ from numpy.typing import ArrayLike
 
 from tenet.dense.householder import columns_of_q
 from tenet.tiny.arrays import as_float32
-from tenet.tiny.library import (
-    Floats,
-    batch_of,
-    check,
-    library,
-    pointer,
-)
+from tenet.tiny.library import Floats, batch_of, check, library, pointer
 
 
 def mgs(a: ArrayLike, reorthogonalize: bool = True) -> tuple[Floats, Floats]:

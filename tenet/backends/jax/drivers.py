@@ -13,21 +13,13 @@ import numpy as np
 from jax import lax
 from jax.custom_batching import custom_vmap
 
-from tenet.backends.jax.internals import (
-    Arrays,
-)
+from tenet.backends.jax.internals import Arrays
 from tenet.backends.jax.stacks import dagger, from_stacks, times, to_stack
 from tenet.backends.jax.unbatched import per_matrix
-from tenet.backends.numpy.drivers import probe
+from tenet.backends.numpy.lapack import probe
 from tenet.backends.protocol import Ranks
 from tenet.blocks.packing import Array, DType, Packing
-from tenet.blocks.stacks import (
-    COLS,
-    INNER,
-    ROWS,
-    group_equal,
-    one_per_sheet,
-)
+from tenet.blocks.stacks import COLS, INNER, ROWS, group_equal, one_per_sheet
 from tenet.cache import cached
 
 Driver = Callable[[Array], Arrays]

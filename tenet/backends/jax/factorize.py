@@ -8,11 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tenet.backends.jax.drivers import (
-    Job,
-    by_jax,
-    results_of,
-)
+from tenet.backends.jax.drivers import Job, by_jax, results_of
 from tenet.backends.jax.internals import (
     ArrayType,
     Function,
@@ -22,20 +18,21 @@ from tenet.backends.jax.internals import (
     python_callback,
     resized,
 )
-from tenet.backends.numpy import backend as numpy_backend
+from tenet.backends.numpy.factorizations import Eigh, Svd
 from tenet.backends.numpy.threads import start_workers
-from tenet.blocks.packing import Matrix
-from tenet.dense.magnitude import all_finite
+from tenet.blocks.packing import Array, Matrix
 
 
 def by_numpy(flat: Matrix, results: Sequence[Matrix], job: Job) -> None:
     """Write into `results` what `by_jax` would return."""
-    kernel = getattr(numpy_backend.BACKEND, job.method)
     ranks = job.full_ranks if job.by_size else None
     for member in np.ndindex(flat.shape[:-1]):
-        found = [np.nan] * len(results)
-        if all_finite(flat[member]):
-            found = kernel(flat[member], job.packing, ranks)
+        found: Sequence[Array] = [np.nan] * len(results)
+        is_finite = np.isfinite(flat[member]).all()
+        if is_finite and job.method == "svd":
+            found = Svd(flat[member], job.packing).factors(ranks)
+        elif is_finite:
+            found = Eigh(flat[member], job.packing).factors(ranks)[::-1]
         for result, factor in zip(results, found):
             result[member] = factor
 

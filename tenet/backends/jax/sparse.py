@@ -12,11 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tenet.backends.jax.internals import (
-    Operation,
-    define_primitive,
-    resized,
-)
+from tenet.backends.jax.internals import Operation, define_primitive, resized
 from tenet.blocks.packing import Array, Indices, ragged
 from tenet.blocks.plans import SparseMap
 

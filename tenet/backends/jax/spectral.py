@@ -10,30 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tenet.backends.jax.drivers import (
-    FACTORS,
-    MIDDLE,
-    Job,
-    results_of,
-)
-from tenet.backends.jax.factorize import (
-    factorize,
-)
-from tenet.backends.jax.internals import (
-    Arrays,
-    Function,
-)
+from tenet.backends.jax.drivers import FACTORS, MIDDLE, Job, results_of
+from tenet.backends.jax.factorize import factorize
+from tenet.backends.jax.internals import Arrays, Function
 from tenet.backends.jax.primitives import tangents_by_rule, with_rule
 from tenet.backends.jax.rules import Columns, EighRule, Rule
 from tenet.backends.jax.stacks import from_stacks, to_stack
 from tenet.backends.jax.svd_rules import PinvRule, PolarRule, SvdRule, floored
 from tenet.backends.protocol import Ranks
 from tenet.blocks.packing import Array, DType, Packing, ragged
-from tenet.blocks.stacks import (
-    INNER,
-    Stack,
-    arrange,
-)
+from tenet.blocks.stacks import INNER, Stack, arrange
 from tenet.cache import cached
 
 
@@ -142,19 +128,19 @@ def factors_of(
 
 
 def svd(flat: Array, packing: Packing, ranks: Ranks | None) -> list[Array]:
-    """See `Backend.svd`."""
+    """The buffers of ``u, s, vh``."""
     return factors_of(flat, Job("svd", packing), SvdRule, ranks)
 
 
 def basis_free_svd(
     flat: Array, packing: Packing, rtol: float | None
 ) -> list[Array]:
-    """See `Backend.basis_free_svd`."""
+    """See `Factorization.basis_free_factors`."""
     rule = PolarRule if rtol is None else PinvRule
     return factors_of(flat, Job("svd", packing), rule, rtol=rtol)
 
 
 def eigh(flat: Array, packing: Packing, ranks: Ranks | None) -> list[Array]:
-    """See `Backend.eigh`."""
+    """The buffers of ``v, w``."""
     job = Job("eigh", packing, by_size=bool(ranks))
-    return factors_of(flat, job, EighRule, ranks)
+    return factors_of(flat, job, EighRule, ranks)[::-1]

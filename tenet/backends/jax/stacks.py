@@ -9,12 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from jax import lax
 
-from tenet.backends.jax.internals import (
-    Arrays,
-)
-from tenet.backends.jax.sparse import (
-    apply_sparse,
-)
+from tenet.backends.jax.internals import Arrays
+from tenet.backends.jax.sparse import apply_sparse
 from tenet.blocks.packing import Array, Packing
 from tenet.blocks.plans import SparseMap
 from tenet.blocks.stacks import Stack, locate, stack_shape

@@ -1,230 +1,136 @@
-# Exported from notebooks/2_blocks/07_protocol.py
-"""The dense kernels on NumPy."""
+# Exported from notebooks/6_numpy/08_backend.py
+"""The backend that NumPy tensors use by default."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any, TypeAlias
 
 import numpy as np
 
-from tenet.backends.numpy import drivers
-from tenet.backends.numpy import expm as exponential
-from tenet.backends.numpy import move as boxes
-from tenet.backends.numpy import svd as singular
+from tenet.backends import registry
+from tenet.backends.numpy.eigh import eigh
+from tenet.backends.numpy.expm import expm
+from tenet.backends.numpy.factorizations import Eigh, Svd, each_block, joined
+from tenet.backends.numpy.move import move
+from tenet.backends.numpy.qr import QR_COST, qr
+from tenet.backends.numpy.svd import svd
 from tenet.backends.numpy.threads import WAKES_BLAS, run_each
-from tenet.backends.protocol import (
-    Backend,
-    Job,
-    Kernel,
-    Ranks,
-    results_of,
-)
-from tenet.blocks.packing import Indices, Matrix, Packing, join
+from tenet.backends.protocol import Backend, Kernel
+from tenet.blocks.packing import Array, DType, Indices, Matrix, Packing
 from tenet.cache import cached_arrays
 from tenet.dense import powers
 from tenet.dense.magnitude import dot, vector_norm
 
-Blocks: TypeAlias = Sequence[tuple[Matrix, ...]]
-
-# Rough costs of a factorization, in matrix products of the same size.
-SVD_COST, EIGH_COST, KERNEL_COST = 45, 28, 7
-LARGE_BUFFER = 50_000  # entries, from which a second copy is felt
-
-
-def join_all(blocks: Blocks, size: int) -> list[Matrix]:
-    """One buffer for each of the results; about `size` entries in each."""
-    if size < 100 * len(blocks):
-        return list(map(join, zip(*blocks)))
-    return [np.concatenate(x, axis=None) for x in zip(*blocks)]
-
-
-def fill(
-    kernel: Kernel,
-    columns: Sequence[Sequence[Any]],
-    results: Sequence[tuple[Packing, Any]],
-    *schedule: Any,
-) -> list[Matrix]:
-    """Like `run_each`, but each result goes to its buffer as it comes.
-
-    `results` has the packing and the type of each buffer.
-    """
-    buffers = [np.empty(packing.size, dtype) for packing, dtype in results]
-
-    def store(block: int, *arguments: Any) -> None:
-        for buffer, (packing, _), result in zip(
-            buffers, results, kernel(*arguments)
-        ):
-            span, shape = packing.parts[block]
-            buffer[span].reshape(shape)[...] = result
-
-    run_each(store, (range(len(columns[0])), *columns), *schedule)
-    return buffers
-
-
-def factors_of(
-    kernel: Kernel,
-    columns: Sequence[Sequence[Any]],
-    flat: Matrix,
-    job: Job,
-    *schedule: Any,
-) -> list[Matrix]:
-    """The buffers of a job's factors, from a kernel for one block."""
-    if flat.size < LARGE_BUFFER:
-        return join_all(run_each(kernel, columns, *schedule), flat.size)
-    return fill(kernel, columns, results_of(job, flat.dtype), *schedule)
-
-
-def svd_stages(flat: Matrix, packing: Packing) -> list[singular.Staged]:
-    blocks, work = (packing.split(flat),), SVD_COST * packing.work
-    return run_each(singular.staged, blocks, work, packing.costs)
-
-
-def finish_svd(
-    stages: list[singular.Staged], ranks: Ranks, flat: Matrix, packing: Packing
-) -> list[Matrix]:
-    def finish(stage: singular.Staged, rank: int) -> tuple[Matrix, ...]:
-        u, vh = stage[1](rank)
-        return u, stage[0][:rank], vh
-
-    def costs() -> list[int]:
-        return [1 + k * m * n for k, (m, n) in zip(ranks, packing.shapes)]
-
-    job, work = ("svd", packing, ranks), 3 * packing.work
-    return factors_of(finish, (stages, ranks), flat, job, work, costs, True)
-
-
-def eigh_blocks(flat: Matrix, packing: Packing) -> Blocks:
-    blocks, work = (packing.split(flat),), EIGH_COST * packing.work
-    return run_each(drivers.eigh, blocks, work, packing.costs)
-
-
-def finish_eigh(
-    blocks: Blocks, ranks: Ranks, packing: Packing
-) -> list[Matrix]:
-    kept = [
-        (-abs(w)).argsort(kind="stable")[:rank]
-        for (w, _), rank in zip(blocks, ranks)
-    ]
-    blocks = [(w[k], v[:, k]) for (w, v), k in zip(blocks, kept)]
-    return join_all(blocks, packing.size)
-
 
 def transposed(flat: Matrix, packing: Packing) -> Matrix:
-    blocks = packing.split(flat)
-    if packing.size < 4 * LARGE_BUFFER:
-        return join_all([(a.T,) for a in blocks], packing.size)[0]
-    results = [(Packing(a.T.shape for a in blocks), flat.dtype)]
-    work = boxes.COPY_COST * flat.size
-    return fill(lambda a: (a.T,), (blocks,), results, work, packing.costs)[0]
+    """The buffer of the transposed blocks."""
+    return np.concatenate([a.T for a in packing.split(flat)], axis=None)
 
 
 @cached_arrays()
-def transposition(packing: Packing) -> Indices:
+def _transposition(packing: Packing) -> Indices:
+    """Where each entry of the transposed blocks comes from."""
     return transposed(np.arange(packing.size), packing)
 
 
-def product_work(*packings: Packing) -> int:
-    if packings[0].size * packings[1].size < WAKES_BLAS:
-        return 0  # too little to be worth counting
-    return max(packing.work for packing in packings)
+class NumpyBackend(Backend):
+    """LAPACK and BLAS, with one block per core. See `Backend`."""
 
-
-class NumpyBackend:
-    name = "numpy"
-    xp: Any = np
+    name, xp = "numpy", np
 
     dot = staticmethod(dot)
-    eigvals = staticmethod(drivers.eigvals)
-    frozen: Any = staticmethod(np.asarray)
-    move = staticmethod(boxes.move)
-    expm = staticmethod(exponential.expm)
+    expm = staticmethod(expm)
+    move = staticmethod(move)
     norm = staticmethod(vector_norm)
-    power = staticmethod(powers.power)
-    qr = staticmethod(drivers.qr)
+    qr = staticmethod(qr)
+    svd = staticmethod(Svd)
+    eigh = staticmethod(Eigh)
 
-    def is_traced(self, flat: Matrix) -> bool:
-        return False
+    def owns(self, array: object) -> bool:
+        """Whether it is a NumPy array."""
+        return isinstance(array, np.ndarray)
 
-    def beside(self, flat: Matrix, other: Matrix) -> Matrix:
-        return flat
+    def asarray(self, array: Matrix, beside: Array = None) -> Matrix:
+        """The array itself."""
+        return array
+
+    def astype(self, array: Matrix, dtype: DType) -> Matrix:
+        """The array in that type; itself if it has it already."""
+        return array.astype(dtype, copy=False)
+
+    def split(self, flat: Matrix, packing: Packing) -> list[Matrix]:
+        """Views of the matrices."""
+        return packing.split(flat)
 
     def blockwise(
         self,
         kernel: Kernel,
         flats: tuple[Matrix, ...],
         packings: tuple[Packing, ...],
-        *options: Any,
-        results: tuple[Packing, ...] = (),
+        *options: object,
     ) -> list[Matrix]:
+        """Share the blocks out, taking the kernel to cost about a QR."""
         first, kernel = packings[0], functools.partial(kernel, self)
-        columns = [
-            *map(Packing.split, packings, flats),
-            *[(x,) * len(first.shapes) for x in options],
+        columns: list[Sequence[object]] = [
+            *map(Packing.split, packings, flats)
         ]
-        schedule = KERNEL_COST * first.work, first.costs
-        if not results or first.size < LARGE_BUFFER:
-            return join_all(run_each(kernel, columns, *schedule), first.size)
-        typed = [(packing, flats[0].dtype) for packing in results]
-        return fill(kernel, columns, typed, *schedule)
+        columns += [[option] * len(first.shapes) for option in options]
+        return joined(
+            run_each(kernel, columns, QR_COST * first.work, first.costs)
+        )
 
-    def svd(
-        self, flat: Matrix, packing: Packing, ranks: Ranks | None
-    ) -> list[Matrix]:
-        if ranks:
-            return finish_svd(svd_stages(flat, packing), ranks, flat, packing)
-        blocks, job = (packing.split(flat),), ("svd", packing, None)
-        if packing.size <= drivers.SMALL:  # there is nothing to decide
-            found = list(map(singular.by_qr_iteration, *blocks))
-            return join_all(found, packing.size)
-        work = SVD_COST * packing.work
-        return factors_of(singular.svd, blocks, flat, job, work, packing.costs)
-
-    def basis_free_svd(
-        self, flat: Matrix, packing: Packing, rtol: float | None
-    ) -> list[Matrix]:
-        return self.svd(flat, packing, None)
-
-    def eigh(
-        self, flat: Matrix, packing: Packing, ranks: Ranks | None
-    ) -> list[Matrix]:
-        if ranks:
-            return finish_eigh(eigh_blocks(flat, packing), ranks, packing)
-        blocks, job = (packing.split(flat),), ("eigh", packing, None)
-        work = EIGH_COST * packing.work
-        return factors_of(drivers.eigh, blocks, flat, job, work, packing.costs)
+    def power(
+        self, flat: Matrix, packing: Packing, exponent: float | None
+    ) -> Matrix:
+        """The shared function of one matrix, with our factorizations."""
+        options = exponent, vector_norm(flat), eigh, svd
+        found = each_block(
+            lambda a: powers.power(a, *options), flat, packing, 30
+        )
+        return np.concatenate(found, axis=None)
 
     def matmul(
         self, a: Matrix, b: Matrix, packings: Sequence[Packing]
     ) -> Matrix:
-        if a.dtype != b.dtype:
-            dtype = np.promote_types(a.dtype, b.dtype)
-            a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)
-        result = np.empty(packings[2].size, a.dtype)
-        run_each(
-            np.ndarray.dot if result.size < 20_000 else np.matmul,
-            list(map(Packing.split, packings, (a, b, result))),
-            1.2 * product_work(*packings),
-            lambda: [
-                1 + m * k * n
-                for (m, k), (_, n) in zip(
-                    packings[0].shapes, packings[1].shapes
-                )
-            ],
-            products=True,
-        )
+        """Each product is written straight into the result."""
+        left, right, _ = packings
+        result, work = np.empty(packings[2].size, a.dtype), 0.0
+        if left.size * right.size >= WAKES_BLAS:  # else not worth counting
+            work = 1.2 * max(packing.work for packing in packings)
+
+        def costs() -> list[int]:
+            """The multiplications in each product."""
+            pairs = zip(left.shapes, right.shapes)
+            return [1 + m * k * n for (m, k), (_, n) in pairs]
+
+        kernel = np.ndarray.dot if result.size < 20_000 else np.matmul
+        blocks = list(map(Packing.split, packings, (a, b, result)))
+        run_each(kernel, blocks, work, costs, products=True)
         return result
 
     def adjoint(self, flat: Matrix, packing: Packing) -> Matrix:
+        """By table for small blocks, and else block by block."""
         if packing.size < 500 * len(packing.shapes):
-            return flat.take(transposition(packing)).conj()
+            return flat.take(_transposition(packing)).conj()
         return transposed(flat, packing).conj()
 
-    def diagonal(self, values: Matrix, packing: Packing) -> Matrix:
-        flat = np.zeros(packing.size, values.dtype)
-        flat[packing.diagonal] = values
-        return flat
+    def scale(
+        self, flat: Matrix, packing: Packing, values: Matrix, axis: int
+    ) -> Array:
+        """The columns of large blocks are scaled block by block."""
+        if axis == 0 or packing.size < 500 * len(packing.shapes):
+            return super().scale(flat, packing, values, axis)
+        result, start = np.empty_like(flat), 0
+        for a, out in zip(packing.split(flat), packing.split(result)):
+            np.multiply(a, values[start : start + a.shape[1]], out)
+            start += a.shape[1]
+        return result
 
 
-BACKEND: Backend = NumpyBackend()
+BACKEND = NumpyBackend()
+
+
+def register() -> None:
+    """Put the backend in the registry."""
+    registry.register(BACKEND)

@@ -9,9 +9,9 @@ import importlib
 import os
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 NUMPY_MODULE = "numpy.linalg._umath_linalg"
 SCIPY_MODULE = "scipy.linalg.cython_lapack"
@@ -24,7 +24,7 @@ def symbols_of(module: str) -> ctypes.CDLL:
     return ctypes.CDLL(importlib.import_module(module).__file__)
 
 
-def links_to(symbols: ctypes.CDLL, library: Any) -> bool:
+def links_to(symbols: ctypes.CDLL, library: LibController) -> bool:
     """Whether these symbols lead to a library that threadpoolctl found."""
     if os.name == "nt":
         return True  # Windows does not tell what a module links
@@ -35,18 +35,18 @@ def links_to(symbols: ctypes.CDLL, library: Any) -> bool:
 
     return any(
         address(symbols, name) == address(library.dynlib, name)
-        for name in getattr(library, "check_symbols", ())
+        for name in library.check_symbols
         if hasattr(symbols, name)
     )
 
 
 @functools.cache
-def find_blas() -> list[list[Any]]:
+def find_blas() -> list[list[LibController]]:
     """threadpoolctl's handles on NumPy's BLAS, and those on SciPy's."""
     modules = symbols_of(NUMPY_MODULE), symbols_of(SCIPY_MODULE)
     # The search runs in a C callback, which would swallow the main thread's
     # Ctrl-C and then miss a library.
-    found: list[Any] = []
+    found: list[LibController] = []
     search = threading.Thread(
         target=lambda: found.extend(ThreadpoolController().lib_controllers)
     )
@@ -61,7 +61,8 @@ def find_blas() -> list[list[Any]]:
 class SharedSetting:
     """The thread count of a BLAS that has one for the whole process."""
 
-    def __init__(self, library: Any) -> None:
+    def __init__(self, library: LibController) -> None:
+        """Take the library's own two functions."""
         self.read: Callable[[], int] = library.get_num_threads
         # threadpoolctl 3.8 obeys only the first thread that ever asked. Our
         # own lock keeps the callers in order, and any thread may be one.
@@ -92,7 +93,8 @@ class SharedSetting:
 class PerThreadSetting:
     """The thread count of a BLAS that has one for each calling thread."""
 
-    def __init__(self, library: Any) -> None:
+    def __init__(self, library: LibController) -> None:
+        """Find the functions of MKL, or else of OpenMP."""
         self.is_mkl = library.internal_api == "mkl"
         functions = library.dynlib
         self.allowed: Callable[[], int]
@@ -121,7 +123,7 @@ class PerThreadSetting:
 Setting = SharedSetting | PerThreadSetting
 
 
-def setting_of(library: Any) -> Setting:
+def setting_of(library: LibController) -> Setting:
     """The right kind of setting for a library that threadpoolctl found."""
     on_openmp = (
         library.internal_api == "openblas"
@@ -150,7 +152,10 @@ def allowed_by_environment() -> int:
 class Blas:
     """The settings of the libraries that NumPy and SciPy call."""
 
-    def __init__(self, of_numpy: list[Any], of_scipy: list[Any]) -> None:
+    def __init__(
+        self, of_numpy: list[LibController], of_scipy: list[LibController]
+    ) -> None:
+        """Make one setting for each library, also if both call it."""
         self.scipy_only = [
             setting_of(x) for x in of_scipy if x not in of_numpy
         ]

@@ -7,14 +7,13 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 
 from tenet.backends.numpy.threads import run_each
 from tenet.blocks.packing import Indices, Matrix, Packing
 from tenet.blocks.stacks import arrange, locate, one_per_sheet, stack_shape
 from tenet.cache import cached_arrays
+from tenet.dense import exponential
 from tenet.dense.magnitude import vector_norm
-from tenet.dense.scaling import exponent_of, rescaled
 
 # The coefficients of 1, A, A², A³ and A⁶ in each combination.
 # fmt: off
@@ -77,24 +76,11 @@ def taylor(stack: Matrix) -> Matrix | None:
     return result
 
 
-def pade(a: Matrix) -> Matrix:
-    """SciPy's exponential of one matrix, of any norm."""
-    double = a.astype(np.result_type(a, float))
-    result = scipy.linalg.expm(double)
-    if not np.isfinite(result).all():
-        excess = max(0, int(exponent_of(a)) - 64)
-        result = scipy.linalg.expm(rescaled(double, -excess))
-        for _ in range(excess):
-            result = result @ result
-    return np.asarray(result, a.dtype)
-
-
 def expm_stack(stack: Matrix) -> Matrix:
     """The exponential of each matrix in a stack."""
     if (result := taylor(stack)) is not None:
         return result
-    with np.errstate(all="ignore"):
-        return np.stack([pade(a) for a in stack])
+    return np.stack([exponential.expm(a) for a in stack])
 
 
 LARGEST_STACKED = 48  # rows; a larger block is a stack by itself

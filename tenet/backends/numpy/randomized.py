@@ -1,38 +1,31 @@
-# Exported from notebooks/6_numpy/08_randomized.py
+# Exported from notebooks/6_numpy/04_randomized.py
 """Leading singular values from random sketches, refined until accurate."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from tenet.backends.numpy import drivers
-from tenet.backends.numpy import svd as singular
-from tenet.backends.numpy.backend import SVD_COST
+from tenet.backends.numpy.qr import qr
+from tenet.backends.numpy.svd import SVD_COST, KnownSvd, svd
 from tenet.backends.numpy.threads import run_each
 from tenet.blocks.packing import Matrix, Packing
 from tenet.dense.magnitude import vector_norm
 from tenet.dense.scaling import exponent_of, rescaled
 
 
-class Sketch(NamedTuple):
+@dataclass
+class Sketch(KnownSvd):
     """``a = u @ diag(s) @ vh + e``, with ``u† e = 0``.
 
     `residual` is the norm of e. `drift` estimates the norm of ``e @ v`` for
     each right vector, relative to ``s[0]``; it is None for a full SVD.
     """
 
-    u: Matrix
-    s: Matrix
-    vh: Matrix
     residual: float
     drift: Matrix | None
-
-    @property
-    def staged(self) -> singular.Staged:
-        return singular.finished(self.u, self.s, self.vh)
 
 
 PROBES = 16
@@ -46,14 +39,14 @@ def worth_sketching(a: Matrix, width: int) -> bool:
 def sketch(a: Matrix, width: int, known: Matrix, noise: Matrix) -> Sketch:
     """Sketch a matrix from `known` right vectors and some `noise`."""
     if not worth_sketching(a, width):
-        return Sketch(*singular.svd(a), 0.0, None)
+        return Sketch(*svd(a), 0.0, None)
     fresh = noise[: a.shape[1], PROBES : PROBES + width - len(known)]
     start = np.hstack([known.conj().T, fresh / len(fresh)], dtype=a.dtype)
-    q, _ = drivers.qr(a @ start)
+    q, _ = qr(a @ start)
     z = (q.conj().T @ a).conj().T
-    q, _ = drivers.qr(a @ rescaled(z, -exponent_of(z)))
+    q, _ = qr(a @ rescaled(z, -exponent_of(z)))
     small = q.conj().T @ a
-    x, s, vh = singular.svd(small)
+    x, s, vh = svd(small)
     e = q @ small
     e -= a
     # A few random rows measure the columns of e @ v well enough.
@@ -67,7 +60,7 @@ SPARE = 8  # columns beyond the rank, at the least
 
 def settled(found: Sketch, rank: int) -> bool:
     """Whether the leading `rank` values are all but optimal."""
-    _, s, _, residual, drift = found
+    s, residual, drift = found.s, found.residual, found.drift
     if drift is None or not s[0]:
         return True
     if rank + SPARE // 2 > len(s):
@@ -77,10 +70,8 @@ def settled(found: Sketch, rank: int) -> bool:
     gain, rounding = drift[:rank] @ drift[:rank], 10 * np.finfo(s.dtype).eps
     if gain <= rank * rounding**2:
         return True
-    return bool(
-        gain * s[rank - 1] ** 2
-        <= 0.01 * discarded * (s[rank - 1] ** 2 - s[-1] ** 2)
-    )
+    last = s[rank - 1] ** 2
+    return bool(gain * last <= 0.01 * discarded * (last - s[-1] ** 2))
 
 
 def draw_noise(
@@ -115,9 +106,8 @@ def sketch_blocks(
         ]
         work = SVD_COST * packing.work // 4
         costs = Packing(packing.shapes[i] for i in widths).costs
-        for i, result in zip(
-            widths, run_each(sketch, list(zip(*jobs)), work, costs)
-        ):
+        results = run_each(sketch, list(zip(*jobs)), work, costs)
+        for i, result in zip(widths, results):
             found[i] = result
         widths = {
             i: int(1.5 * max(len(each.s), rank)) + SPARE

@@ -3,15 +3,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
-import functools
 import os
 import threading
 from collections.abc import Callable, Sequence
-from queue import SimpleQueue
-from typing import Any
-
-import numpy as np
+from concurrent.futures import ThreadPoolExecutor
 
 from tenet.backends.numpy.blas import (
     Blas,
@@ -23,22 +20,13 @@ from tenet.backends.numpy.blas import (
 )
 
 
-def keep_heap() -> None:
-    """Stop glibc from returning each temporary array to the system.
-
-    It keeps twice the largest block that it has seen freed, up to 64 MB.
-    Touching fresh pages would otherwise take a third of a contraction.
-    """
-    np.empty(30 * 2**20, np.uint8)
-
-
 class Cores:
     """Worker threads, and the BLAS whose cores they borrow."""
 
     def __init__(self) -> None:
+        """Nothing is looked for or started yet."""
         self.lock = threading.Lock()
         self.found: Blas | None = None
-        self.tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self.workers = 0
 
     @property
@@ -54,24 +42,25 @@ class Cores:
         """How many threads the user allows."""
         return self.blas.allowed()
 
-    def hire(self, workers: int) -> None:
-        """Start threads until there are so many workers."""
+    def start(self, workers: int) -> None:
+        """Make sure that the `pool` has at least so many threads."""
         with self.lock:
-            if workers and not self.workers:
-                keep_heap()
-            while self.workers < workers:
-                threading.Thread(target=self.serve, daemon=True).start()
-                self.workers += 1
+            if workers <= self.workers:
+                return
+            pool = ThreadPoolExecutor(workers, "tenet", self.blas_off)
+            all_started = threading.Event()
+            try:
+                for _ in range(workers):
+                    pool.submit(all_started.wait)
+            finally:
+                all_started.set()
+            self.pool, self.workers = pool, workers
 
-    def serve(self) -> None:
-        """A worker's life: run tasks, and never let BLAS add threads."""
+    def blas_off(self) -> None:
+        """Never let BLAS add threads to the calling worker."""
         for setting in self.blas.settings:
             if isinstance(setting, PerThreadSetting):
                 setting.hold(object())
-        while True:
-            task = self.tasks.get()
-            task()
-            del task  # and the arrays that it holds
 
 
 cores = Cores()
@@ -79,7 +68,7 @@ cores = Cores()
 
 def start_workers() -> None:
     """Start the worker threads now, instead of at the first large job."""
-    cores.hire(cores.budget() - 1)
+    cores.start(cores.budget() - 1)
 
 
 def start_afresh() -> None:
@@ -97,50 +86,37 @@ if hasattr(os, "register_at_fork"):
 
 def share(
     kernel: Callable[..., Result],
-    jobs: Sequence[tuple[Any, ...]],
+    jobs: Sequence[tuple[object, ...]],
     costs: Sequence[float],
     threads: int,
 ) -> list[Result]:
     """``[kernel(*job) for job in jobs]`` on the given number of threads."""
-    waiting = sorted(range(len(jobs)), key=costs.__getitem__)
-    results: list[Any] = [None] * len(jobs)
-    errors: list[Exception] = []
+    order = sorted(range(len(jobs)), key=costs.__getitem__, reverse=True)
+    waiting, results = iter(order), {}
 
     def work() -> None:
-        while not errors:
-            try:
-                index = waiting.pop()
-            except IndexError:
-                return
-            try:
+        """Take jobs until none is left."""
+        try:
+            for index in waiting:
                 results[index] = kernel(*jobs[index])
-            except Exception as error:
-                errors.append(error)
-
-    def assist(ticket: threading.Lock) -> None:
-        if ticket.acquire(blocking=False):
-            try:
-                work()
-            finally:
-                ticket.release()
+        finally:
+            order.clear()  # after an error or Ctrl-C, nobody starts another
 
     def lead() -> None:
-        tickets = [threading.Lock() for _ in range(threads - 1)]
-        try:
-            for ticket in tickets:
+        """Call for helpers, and work beside them."""
+        helpers = []
+        with contextlib.suppress(RuntimeError):
+            cores.start(threads - 1)
+            for _ in range(threads - 1):
                 context = contextvars.copy_context()  # carries np.errstate
-                cores.tasks.put(functools.partial(context.run, assist, ticket))
-            work()
-            for ticket in tickets:
-                ticket.acquire()
-        finally:
-            waiting.clear()  # after Ctrl-C, helpers start nothing new
+                helpers.append(cores.pool.submit(context.run, work))
+        work()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
 
-    cores.hire(threads - 1)
     cores.blas.holding(cores.blas.settings, lead)
-    if errors:
-        raise errors[0]
-    return results
+    return [results[index] for index in range(len(jobs))]
 
 
 # Costs are in multiply-adds of a matrix product, about 20,000 to the
@@ -163,7 +139,7 @@ def settings_to_hold(total: float, products: bool) -> list[Setting]:
 
 def in_turn(
     kernel: Callable[..., Result],
-    columns: Sequence[Sequence[Any]],
+    columns: Sequence[Sequence[object]],
     total: float,
     products: bool,
 ) -> list[Result]:
@@ -177,14 +153,9 @@ def without_scipy_threads(action: Callable[[], Result]) -> Result:
     return cores.blas.holding(cores.blas.scipy_only, action)
 
 
-# Tells a kernel that others may be waiting for Python's lock. It goes by the
-# work alone, so that no result depends on the number of cores.
-crowded = contextvars.ContextVar("crowded", default=False)
-
-
 def run_each(
     kernel: Callable[..., Result],
-    columns: Sequence[Sequence[Any]],
+    columns: Sequence[Sequence[object]],
     total: float,
     costs: Callable[[], Sequence[float]],
     products: bool = False,
@@ -199,11 +170,10 @@ def run_each(
         return list(map(kernel, *columns))
     if total <= WORTH_A_THREAD:
         return in_turn(kernel, columns, total, products)
-    context, shares = contextvars.copy_context(), costs()
-    context.run(crowded.set, True)
+    shares = costs()
     budget, gain = cores.budget(), sum(shares) / max(shares)
     needed = budget / 2 if total > WORTH_THREADED_BLAS else 1
     if budget == 1 or gain < needed + 0.1:
-        return context.run(in_turn, kernel, columns, total, products)
+        return in_turn(kernel, columns, total, products)
     threads = min(budget, int(gain) + 1)
-    return context.run(share, kernel, list(zip(*columns)), shares, threads)
+    return share(kernel, list(zip(*columns)), shares, threads)

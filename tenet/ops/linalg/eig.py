@@ -3,20 +3,35 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+import numpy as np
+
 from tenet.backends.protocol import Backend
-from tenet.blocks.packing import Array
+from tenet.blocks.packing import Array, Matrix
 from tenet.ops.linalg.lowering import Axes, frame_of, lower
 from tenet.structure.layout import check_square
-from tenet.tensor import SymmetricTensor, wrap, wrap_diagonal
+from tenet.tensor import SymmetricTensor, wrap
 
 
-def eig_block(backend: Backend, a: Array) -> tuple[Array, Array]:
-    w, v = backend.xp.linalg.eig(a)
-    return w + 0j, v + 0j
+def _eig_block(backend: Backend, a: Array, vectors: bool) -> Sequence[Array]:
+    """The eigenvalues of one matrix, and perhaps its eigenvectors."""
+    found = backend.xp.linalg.eig(a) if vectors else [backend.eigvals(a)]
+    return [x + 0j for x in found]
 
 
-def eigvals_block(backend: Backend, a: Array) -> tuple[Array]:
-    return (backend.eigvals(a),)
+def _eig_diagonal(d: Matrix, vectors: bool) -> Sequence[Matrix]:
+    """The same for a diagonal matrix."""
+    return [d + 0j, np.ones_like(d) + 0j] if vectors else [d + 0j]
+
+
+def _eig(t: SymmetricTensor, vectors: bool) -> list[SymmetricTensor]:
+    """W, and perhaps V, of a lowered tensor."""
+    check_square(t.structure, "eig" if vectors else "eigvals")
+    left, middle, _, _ = frame_of(t.structure)
+    packings = middle.packing, left.packing
+    found = t.blocks.blockwise(_eig_block, _eig_diagonal, packings, vectors)
+    return list(map(wrap, (middle, left), found))
 
 
 def eig(
@@ -35,16 +50,10 @@ def eig(
     >>> tenet.linalg.eig(t)[0].to_dense().diagonal()
     array([0.+1.j, 0.-1.j])
     """
-    backend, structure, data = lower(t, axes)
-    check_square(structure, "eig")
-    frame = frame_of(structure)
-    w, v = backend.blockwise(eig_block, (data,), (structure.packing,))
-    return wrap_diagonal(frame.middle, w), wrap(frame.left, v)
+    w, v = _eig(lower(t, axes), vectors=True)
+    return w, v
 
 
 def eigvals(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
     """The W of `eig`, without the eigenvectors."""
-    backend, structure, data = lower(t, axes)
-    check_square(structure, "eigvals")
-    (w,) = backend.blockwise(eigvals_block, (data,), (structure.packing,))
-    return wrap_diagonal(frame_of(structure).middle, w)
+    return _eig(lower(t, axes), vectors=False)[0]

@@ -3,17 +3,19 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from tenet.arguments import as_flag
-from tenet.backends.protocol import Backend
-from tenet.blocks.packing import Array
-from tenet.dense.magnitude import vector_norm
 from tenet.ops.linalg.gauge import gauged
-from tenet.ops.linalg.lowering import Axes, as_bond, frame_of, lower
-from tenet.structure.layout import Structure, check_square
+from tenet.ops.linalg.lowering import (
+    Axes,
+    as_bond,
+    frame_of,
+    framed,
+    is_traced,
+    lower,
+)
+from tenet.structure.layout import check_square
 from tenet.structure.spaces import GradedSpace
-from tenet.tensor import SymmetricTensor, wrap, wrap_spectrum
+from tenet.tensor import SymmetricTensor, wrap
 
 # The anti-Hermitian share of the norm that is put down to rounding.
 ROUNDING = {"d": 1e-7, "f": 1e-3}
@@ -21,24 +23,20 @@ ROUNDING = {"d": 1e-7, "f": 1e-3}
 
 def lower_hermitian(
     t: SymmetricTensor, axes: Axes, check: bool, name: str
-) -> tuple[Backend, Structure, Array]:
-    """Like `lower`, but with the Hermitian part of a square map."""
-    check = as_flag(check, "check")
-    backend, structure, data = lower(t, axes)
-    check_square(structure, name)
-    mirror = backend.adjoint(data, structure.packing)
-    if backend.name == "numpy" and (mirror == data).all():
-        return backend, structure, data
-    skew = 0.5 * data - 0.5 * mirror
-    if check and not backend.is_traced(skew):
-        error, size = (vector_norm(np.asarray(x)) for x in (skew, data))
-        if error > ROUNDING[data.dtype.char.lower()] * size:
+) -> SymmetricTensor:
+    """Like `lower`, but the Hermitian part of a square map."""
+    check, t = as_flag(check, "check"), lower(t, axes)
+    check_square(t.structure, name)
+    part, rest = t.blocks.hermitian_part()
+    if check and not is_traced(t) and (error := float(rest)):
+        share = error / float(t.blocks.norm())
+        if share > ROUNDING[t.dtype.char.lower()]:
             raise ValueError(
                 f"{name} needs a Hermitian map, but the anti-Hermitian part "
-                f"is {error / size:.2g} of the norm; use `eig` for a general "
+                f"is {share:.2g} of the norm; use `eig` for a general "
                 "map, or take the Hermitian part, as eigh(check=False) does"
             )
-    return backend, structure, 0.5 * data + 0.5 * mirror
+    return wrap(t.structure, part)
 
 
 def eigh(
@@ -80,8 +78,8 @@ def eigh(
     >>> tenet.linalg.eigh(h)[0].to_dense().diagonal()
     array([-1.,  1.])
     """
-    backend, structure, data = lower_hermitian(t, axes, check, "eigh")
-    frame = frame_of(structure, as_bond(bond))
-    w, v = backend.eigh(data, structure.packing, frame.ranks)
-    factors = wrap(frame.left, v), wrap_spectrum(frame.middle, w, data)
-    return gauged(factors, fix_phases)[::-1]
+    t = lower_hermitian(t, axes, check, "eigh")
+    frame = frame_of(t.structure, as_bond(bond))
+    factors = framed(t, frame, t.blocks.eigh().factors(frame.ranks))
+    v, w = gauged(factors, fix_phases)
+    return w, v

@@ -1,78 +1,63 @@
-# Exported from notebooks/5_decompositions/09_inverse.py
+# Exported from notebooks/5_decompositions/11_funm.py
 """A user's function of a spectrum."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
-from typing import Any, cast
 
 import numpy as np
+from numpy.linalg import LinAlgError
 
-from tenet.backends.protocol import Backend, TracingBackend, backend_of
-from tenet.blocks.packing import Array
+from tenet.backends.registry import as_array, backend_of, dtype_of
+from tenet.blocks.packing import Array, Matrix
+from tenet.blocks.storage import Blocks, as_diagonal
 from tenet.dense.magnitude import vector_norm
 from tenet.ops.composition import adjoint
 from tenet.ops.linalg.eigh import ROUNDING, eigh, lower_hermitian
-from tenet.ops.linalg.inverse import (
-    checked,
-)
-from tenet.ops.linalg.lowering import Axes, frame_of, lower
-from tenet.structure.layout import (
-    Structure,
-    check_square,
-    in_map_order,
-)
-from tenet.tensor import (
-    SymmetricTensor,
-    as_array,
-    descending_from,
-    wrap,
-    wrap_diagonal,
-)
+from tenet.ops.linalg.lowering import Axes, checked, is_traced, lower
+from tenet.structure.layout import check_square, in_map_order
+from tenet.tensor import SymmetricTensor, wrap
 
 
-def apply(f: Callable[[Array], Any], values: Array) -> Array:
-    """``f(values)``, as a like array of a type that tensors can hold."""
+def _apply(f: Callable[[Array], Array], values: Array) -> Array:
+    """``f(values)``, in the same precision."""
     found = as_array(f(values))
     if found.shape != values.shape:
         raise ValueError(
             f"f must return one number for each value, but it took the shape "
             f"{values.shape} to {found.shape}"
         )
-    precision = values.dtype.char
-    complex_ = found.dtype.kind == "c"
-    return found.astype(precision.upper() if complex_ else precision.lower())
+    precision = dtype_of(values).char.lower()
+    code = precision.upper() if dtype_of(found).kind == "c" else precision
+    return backend_of(found).astype(found, np.dtype(code))
 
 
-def traced_funm(
-    backend: Backend, structure: Structure, data: Array, f: Any
-) -> Array:
-    """The buffer of `funm` where values are hidden; NaN for a wrong map."""
-    frozen = backend.frozen(data)
-    mirror = backend.adjoint(frozen, structure.packing)
-    limit = 2 * ROUNDING[data.dtype.char.lower()] * backend.norm(frozen)
-    hermitian = backend.xp.where(
-        backend.norm(frozen - mirror) <= limit, (frozen + mirror) / 2, np.nan
-    )
-    return cast("TracingBackend", backend).funm(
-        data, hermitian, structure.packing, lambda w: apply(f, w)
-    )
+def _traced_funm(blocks: Blocks, f: Callable[[Array], Array]) -> Blocks:
+    """`funm` where the values are hidden; NaN for a wrong map."""
+    backend, flat = blocks.backend, blocks.array
+    constant = blocks.with_array(backend.stop_gradient(flat))
+    part, rest = constant.hermitian_part()
+    limit = ROUNDING[dtype_of(flat).char.lower()] * constant.norm()
+    hermitian = backend.xp.where(rest <= limit, part.array, np.nan)
+    f = functools.partial(_apply, f)
+    found = backend.traced_funm(flat, hermitian, blocks.packing, f)
+    return blocks.with_array(found)
 
 
-def diagonal_of(t: SymmetricTensor) -> Array | None:
-    """The values of a NumPy map, real if possible; None unless diagonal."""
-    values = t._diagonal
-    if values is None:
-        values = t.data[t.structure.packing.diagonal]
-        if np.count_nonzero(values) < np.count_nonzero(t.data):
-            return None
+def _diagonal_of(blocks: Blocks) -> Matrix | None:
+    """The diagonals, real if possible; None if there are other entries."""
+    to_host = blocks.backend.to_host
+    values = to_host(blocks.diagonal())
+    if np.count_nonzero(values) < np.count_nonzero(to_host(blocks.array)):
+        return None
     limit = ROUNDING[values.dtype.char.lower()] * vector_norm(values)
     is_real = vector_norm(values.imag.copy()) <= limit
     return (values.real if is_real else values).copy()
 
 
 def funm(
-    t: SymmetricTensor, f: Callable[[Array], Any], axes: Axes = None
+    t: SymmetricTensor, f: Callable[[Array], Array], axes: Axes = None
 ) -> SymmetricTensor:
     """``V @ f(W) @ adjoint(V)`` for a Hermitian or diagonal map.
 
@@ -97,24 +82,24 @@ def funm(
     """
     if not callable(f):
         raise TypeError(f"f must be a function of an array, not {f!r}")
-    backend, structure, data = lower(t, axes)
-    check_square(structure, "funm")
-    square, vectors = in_map_order(structure), None
-    if not data.size:
-        return wrap(square, data)
-    if backend.is_traced(data):
-        return wrap(square, traced_funm(backend, square, data, f))
-    host = (t if axes is None else wrap(square, data)).to_backend("numpy")
-    if (values := diagonal_of(host)) is None:
-        _, _, hermitian = lower_hermitian(host, None, True, "funm")
-        w, vectors = eigh(wrap(square, hermitian), check=False)
-        values = diagonal_of(w)
-    found = apply(f, backend.beside(values, data))
+    t = lower(t, axes)
+    check_square(t.structure, "funm")
+    w, vectors = wrap(in_map_order(t.structure), t.blocks), None
+    if not t.blocks.array.size:
+        return w
+    if is_traced(t):
+        return wrap(w.structure, _traced_funm(t.blocks, f))
+    if (values := _diagonal_of(t.blocks)) is None:
+        w, vectors = eigh(lower_hermitian(t, None, True, "funm"), check=False)
+        values = _diagonal_of(w.blocks)
+    backend, note = t.blocks.backend, w.blocks.of_complex_map
+    found = _apply(f, backend.asarray(values, t.blocks.array))
     if not backend_of(found).is_traced(found):
-        found = backend.beside(np.asarray(found), data)
-    middle = frame_of(square).middle if vectors is not None else square
-    result = checked(wrap_diagonal(middle, found), "f is NaN or Inf")
+        found = backend.asarray(
+            backend_of(found).to_host(found), t.blocks.array
+        )
+    result = wrap(w.structure, as_diagonal(w.structure.packing, found, note))
+    checked(result, "f is NaN or Inf", LinAlgError)
     if vectors is not None:
         return vectors @ result @ adjoint(vectors)
-    result = result.astype(np.promote_types(result.dtype, data.dtype))
-    return descending_from(result, t)
+    return result.astype(np.promote_types(result.dtype, t.dtype))

@@ -3,72 +3,52 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from tenet.backends.protocol import Backend, backend_of
-from tenet.blocks.packing import Array
+from tenet.backends.protocol import Backend
+from tenet.backends.registry import promoted
+from tenet.blocks.packing import Array, Matrix
+from tenet.blocks.storage import Blocks, Diagonal
 from tenet.ops.composition import common_packings, mirrored
 from tenet.ops.linalg.eigh import lower_hermitian
-from tenet.ops.linalg.lowering import Axes, check_finite, lower
-from tenet.structure.layout import (
-    Structure,
-    in_map_order,
-    structure_of,
-)
-from tenet.tensor import (
-    SymmetricTensor,
-    check_tensor,
-    derived,
-    descending_from,
-    stored,
-    wrap,
-    wrap_diagonal,
-)
+from tenet.ops.linalg.lowering import Axes, checked, lower
+from tenet.structure.layout import Structure, in_map_order, structure_of
+from tenet.tensor import SymmetricTensor, wrap
+
+_SINGULAR = "the map is singular to working precision (see `pinv`, `lstsq`)"
 
 
-def solve_block(backend: Backend, a: Array, b: Array = None) -> tuple[Array]:
+def _solve_block(backend: Backend, a: Array, b: Array = None) -> list[Array]:
     """``inv(a) @ b``, or NaN if `a` is singular to working precision."""
-    xp = backend.xp
+    xp, info = backend.xp, backend.xp.finfo(a.dtype)
     with np.errstate(all="ignore"):
         try:
             x = xp.linalg.inv(a) if b is None else xp.linalg.solve(a, b)
         except LinAlgError:
-            return (np.full_like(a if b is None else b, np.nan),)
+            return [(a if b is None else b) * np.nan]
         if not x.size:
-            return (x,)
+            return [x]
         if b is None:
-            terms, total = (abs(a.T) * abs(x)).sum(), 1.0
+            terms, total = xp.sum(abs(a.T) * abs(x)), 1.0
         else:
-            share = abs(b) / xp.maximum(abs(b).max(), np.finfo(x.dtype).tiny)
-            terms, total = (
-                (share * (abs(a) @ abs(x))).sum(),
-                (share * abs(b)).sum() / len(a) ** 0.5,
-            )
-        return (
-            x
-            * xp.where(
-                terms * np.finfo(x.dtype).eps <= total / 4, 1, np.nan
-            ).astype(x.dtype),
-        )
+            share = abs(b) / xp.maximum(xp.max(abs(b)), info.smallest_normal)
+            terms = xp.sum(share * (abs(a) @ abs(x)))
+            total = xp.sum(share * abs(b)) / a.shape[0] ** 0.5
+        one = xp.ones_like(terms)
+        return [x * xp.where(terms * info.eps <= total / 4, one, np.nan)]
 
 
-def checked(t: SymmetricTensor, problem: str) -> SymmetricTensor:
-    """`t`, unless it is concrete and some block has failed."""
-    if not backend_of(stored(t)).is_traced(stored(t)):
-        check_finite(t.structure, t.data, problem, LinAlgError)
-    return t
-
-
-def check_invertible(structure: Structure) -> None:
+def _inverse_structure(structure: Structure) -> Structure:
+    """The legs of the inverse; raise if they allow none."""
     if structure.rows.space != structure.cols.space:
         raise LinAlgError(
             f"a map from {structure.cols.space} to {structure.rows.space} has "
             "no inverse; see `pinv` and `lstsq`"
         )
-
-
-SINGULAR = "the map is singular to working precision (see `pinv`, `lstsq`)"
+    return in_map_order(mirrored(structure))
 
 
 def inv(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
@@ -85,48 +65,56 @@ def inv(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
     >>> tenet.linalg.inv(4 * one).data
     array([0.25])
     """
-    backend, structure, data = lower(t, axes)
-    check_invertible(structure)
-    result = in_map_order(mirrored(structure))
-    if axes is None and t._diagonal is not None:
-        with np.errstate(all="ignore"):
-            inverse = wrap_diagonal(result, 1 / t._diagonal)
-        return checked(descending_from(inverse, t), SINGULAR)
-    (flat,) = backend.blockwise(solve_block, (data,), (structure.packing,))
-    return checked(derived(result, flat, t), SINGULAR)
+    t = lower(t, axes)
+    result = _inverse_structure(t.structure)
+    found = t.blocks.blockwise(
+        _solve_block, lambda d: [1 / d], [result.packing]
+    )
+    return checked(wrap(result, *found), _SINGULAR, LinAlgError)
 
 
 def check_right_side(a: SymmetricTensor, b: SymmetricTensor) -> None:
-    check_tensor(a, b)
-    lower(b, None)
-    if a.codomain != b.codomain:
+    """Raise unless ``a @ x = b`` is a fit problem."""
+    if lower(a, None).codomain != lower(b, None).codomain:
         raise ValueError(
             f"a @ x = b, but the codomains are {a.codomain} and {b.codomain}"
         )
 
 
+@functools.singledispatch
+def _solve(blocks: Blocks, a: SymmetricTensor, b: SymmetricTensor) -> Blocks:
+    """The blocks of x, by elimination in the `blocks` of `a`."""
+    backend, *flats = promoted(blocks.array, b.data)
+    packings = common_packings(a.structure, b.structure)
+    (flat,) = backend.blockwise(_solve_block, tuple(flats), packings)
+    return Blocks(b.structure.packing, flat)
+
+
+@_solve.register
+def _(blocks: Diagonal, a: SymmetricTensor, b: SymmetricTensor) -> Blocks:
+    """For a diagonal `a`, a scaling."""
+    return (inv(a) @ b).blocks
+
+
 def solve(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
     """The x with ``a @ x = b``, for an invertible map `a`; see `inv`."""
     check_right_side(a, b)
-    _, structure, data = lower(a, None)
-    check_invertible(structure)
-    result = structure_of(a.provider, mirrored(structure).codomain + b.domain)
-    dtype, backend = (
-        np.promote_types(data.dtype, b.data.dtype),
-        backend_of(data, b.data),
-    )
-    flats = data.astype(dtype), b.data.astype(dtype)
-    (flat,) = backend.blockwise(
-        solve_block, flats, common_packings(structure, b.structure)
-    )
-    return checked(derived(result, flat, a, b), SINGULAR)
+    legs = _inverse_structure(a.structure).codomain + b.domain
+    x = wrap(structure_of(a.provider, legs), _solve(a.blocks, a, b))
+    return checked(x, _SINGULAR, LinAlgError)
 
 
-def cholesky_block(backend: Backend, a: Array) -> tuple[Array]:
+def _cholesky_block(backend: Backend, a: Array) -> list[Array]:
+    """The factor of one matrix, or NaN if it has none."""
     try:
-        return (backend.xp.linalg.cholesky(a),)
+        return [backend.xp.linalg.cholesky(a)]
     except LinAlgError:
-        return (a * np.nan,)
+        return [a * np.nan]
+
+
+def _cholesky_diagonal(d: Matrix) -> list[Matrix]:
+    """The same for a diagonal matrix."""
+    return [np.where(d.real > 0, np.sqrt(d), np.nan)]
 
 
 def cholesky(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
@@ -134,8 +122,8 @@ def cholesky(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
 
     Raises `numpy.linalg.LinAlgError` unless the map is positive definite.
     """
-    backend, structure, data = lower_hermitian(t, axes, True, "cholesky")
-    (flat,) = backend.blockwise(cholesky_block, (data,), (structure.packing,))
-    return checked(
-        wrap(in_map_order(structure), flat), "the map is not positive definite"
-    )
+    t = lower_hermitian(t, axes, True, "cholesky")
+    kernels = _cholesky_block, _cholesky_diagonal
+    found = t.blocks.blockwise(*kernels, [t.structure.packing])
+    factor = wrap(in_map_order(t.structure), *found)
+    return checked(factor, "the map is not positive definite", LinAlgError)

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,8 @@ MODES = ("abs", "rel", "sum2", "rsum2", "sum1", "rsum1")
 
 
 class Request(NamedTuple):
+    """The bounds on a truncation; see `svd_truncated`."""
+
     max_bond: int | None
     cutoff: float | None
     cutoff_mode: str
@@ -25,14 +27,15 @@ class Request(NamedTuple):
 
 
 def as_request(
-    max_bond: Any = None,
-    cutoff: Any = None,
-    cutoff_mode: Any = "rsum2",
-    renorm: Any = False,
-    min_bond: Any = None,
-    degeneracy_tol: Any = None,
+    max_bond: int | None = None,
+    cutoff: float | None = None,
+    cutoff_mode: str = "rsum2",
+    renorm: bool = False,
+    min_bond: int | None = None,
+    degeneracy_tol: float | None = None,
     exact: str = "svd",
 ) -> Request:
+    """Check the bounds; `exact` names the function that keeps everything."""
     if max_bond is None and cutoff is None:
         raise ValueError(
             f"give max_bond or cutoff, or use `{exact}` to keep everything"
@@ -49,22 +52,19 @@ def as_request(
             )
     if degeneracy_tol is not None:
         degeneracy_tol = as_tolerance(degeneracy_tol, "degeneracy_tol")
-    mode, renorm = (
-        as_choice(cutoff_mode, "cutoff_mode", MODES),
-        as_flag(renorm, "renorm"),
-    )
+    mode = as_choice(cutoff_mode, "cutoff_mode", MODES)
+    renorm = as_flag(renorm, "renorm")
     return Request(max_bond, cutoff, mode, renorm, min_bond, degeneracy_tol)
 
 
 def count_by_cutoff(
     values: Matrix, qdims: Matrix, unseen: float, cutoff: float, mode: str
 ) -> int:
+    """How many of the descending values the cutoff alone would keep."""
     if mode[0] == "r" and not 1e-100 < values[0] < 1e100:
         exponent = -math.frexp(values[0])[1]
-        values, unseen = (
-            rescaled(values, exponent),
-            math.ldexp(unseen, exponent),
-        )
+        values = rescaled(values, exponent)
+        unseen = math.ldexp(unseen, exponent)
     if mode in ("abs", "rel"):
         floor = cutoff * float(values[0]) if mode == "rel" else cutoff
         return int(np.count_nonzero(values > floor))
@@ -98,9 +98,8 @@ def count_kept(
     # The slack forgives rounding in irrational dimensions.
     count = most = int(dims.searchsorted(min(max_bond or 2**62, 2**62) + 1e-9))
     if min_bond:
-        least = min(
-            most, 1 + int(dims.searchsorted(min(min_bond, 2**62) - 1e-9))
-        )
+        too_few = int(dims.searchsorted(min(min_bond, 2**62) - 1e-9))
+        least = min(most, too_few + 1)
     if cutoff is not None:
         wanted = count_by_cutoff(values, qdims, unseen, cutoff, mode)
         count = min(most, max(least, wanted))

@@ -10,53 +10,49 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from tenet.arguments import as_pair
-from tenet.backends.protocol import Backend, Ranks, backend_of
+from tenet.backends.protocol import Ranks
 from tenet.blocks.packing import Array
 from tenet.cache import cached
-from tenet.dense.magnitude import all_finite, sum_of_squares, vector_norm
 from tenet.ops.moves import repartition
 from tenet.structure.layout import Structure, positions, structure_of
 from tenet.structure.legs import IN, OUT, Leg
 from tenet.structure.spaces import GradedSpace
-from tenet.tensor import SymmetricTensor, check_tensor
+from tenet.tensor import SymmetricTensor, check_tensor, wrap
 
 Axes: TypeAlias = tuple[Sequence[int], Sequence[int]] | None
 
 
-def check_finite(
-    structure: Structure,
-    data: Array,
-    problem: str = "the tensor holds NaN or Inf",
-    error: type[Exception] = ValueError,
-) -> None:
-    """Raise if concrete data hold NaN or Inf, naming the sector."""
-    if not all_finite(data := np.asarray(data)):
-        for c, b in zip(
-            structure.labels.sectors, structure.packing.split(data)
-        ):
-            if not np.isfinite(b).all():
+def is_traced(t: SymmetricTensor) -> bool:
+    """Whether a tensor's values are hidden from us."""
+    return t.blocks.backend.is_traced(t.blocks.array)
+
+
+def checked(
+    t: SymmetricTensor, problem: str, error: type[Exception] = ValueError
+) -> SymmetricTensor:
+    """`t`; but raise, naming the sector, if it is seen to hold NaN or Inf."""
+    if not (is_traced(t) or math.isfinite(t.blocks.norm())):
+        entries = t.blocks.backend.to_host(t.blocks.array)
+        parts = np.split(entries, np.cumsum(t.blocks.counts)[:-1])
+        for c, part in zip(t.structure.labels.sectors, parts):
+            if not np.isfinite(part).all():
                 raise error(f"{problem} in sector {c}")
+    return t
 
 
-def lower(t: SymmetricTensor, axes: Axes) -> tuple[Backend, Structure, Array]:
-    """The backend, structure and finite data of `t` on a partition."""
-    if type(t) is not SymmetricTensor:
-        check_tensor(t)
-    data = t.data
-    backend = backend_of(data)
-    if not backend.is_traced(data):
-        host = np.asarray(data)
-        if not math.isfinite(sum_of_squares(host)):
-            check_finite(t.structure, host)
-            if vector_norm(host / 2**20) > np.finfo(host.dtype).max / 2**22:
-                raise ValueError(
-                    f"the norm is too near the largest {host.dtype}; "
-                    "scale the tensor down"
-                )
-    if axes is not None:
-        t = repartition(t, *as_pair(axes, "(left, right)"))
-        data = t.data
-    return backend, t.structure, data
+def lower(t: SymmetricTensor, axes: Axes) -> SymmetricTensor:
+    """The tensor on a partition, checked to be fit for LAPACK."""
+    check_tensor(t)
+    if not (is_traced(t) or (size := float(t.blocks.norm())) < 1e37):
+        checked(t, "the tensor holds NaN or Inf")
+        if size > np.finfo(t.dtype).max.item() / 4:
+            raise ValueError(
+                f"the norm is too near the largest {t.dtype}; "
+                "scale the tensor down"
+            )
+    if axes is None:
+        return t
+    return repartition(t, *as_pair(axes, "(left, right)"))
 
 
 class Frame(NamedTuple):
@@ -72,28 +68,28 @@ class Frame(NamedTuple):
     ranks: Ranks | None
 
 
-def around(
-    structure: Structure, bond: GradedSpace, ranks: Ranks | None
+def frame_with(
+    structure: Structure, bond: GradedSpace, ranks: Ranks | None = None
 ) -> Frame:
+    """The frame for a bond that is known to fit."""
     provider, out, into = structure.provider, Leg(bond, OUT), Leg(bond, IN)
-    return Frame(
-        structure_of(provider, (*structure.codomain, into)),
-        structure_of(provider, (out, into)),
-        structure_of(provider, (out, *structure.domain)),
-        ranks,
-    )
+    left = structure_of(provider, (*structure.codomain, into))
+    right = structure_of(provider, (out, *structure.domain))
+    return Frame(left, structure_of(provider, (out, into)), right, ranks)
 
 
 def full_ranks(structure: Structure) -> Ranks:
+    """The number of singular values in each coupled sector."""
     shapes = structure.packing.shapes if structure.labels.sectors else ()
     return tuple(map(min, shapes))
 
 
 @cached()
 def frame_of(structure: Structure, bond: GradedSpace | None = None) -> Frame:
+    """The frame for the full bond, or for a smaller one."""
     labels, full = structure.labels, full_ranks(structure)
     if bond is None:
-        return around(structure, GradedSpace(labels, full), None)
+        return frame_with(structure, GradedSpace(labels, full))
     if bond.provider != structure.provider:
         raise ValueError(
             f"the bond has the symmetry {bond.provider!r}, and the tensor "
@@ -107,13 +103,26 @@ def frame_of(structure: Structure, bond: GradedSpace | None = None) -> Frame:
                 f"the untruncated bond has only {available} there"
             )
         ranks[i] = wanted
-    return around(structure, bond, tuple(ranks))
+    return frame_with(structure, bond, tuple(ranks) or None)
 
 
 def as_bond(bond: GradedSpace | None) -> GradedSpace | None:
+    """Accept a space, or None for the full bond."""
     if bond is not None and not isinstance(bond, GradedSpace):
         raise TypeError(
             "bond must be a GradedSpace, such as select_bond(...).bond, "
             f"not {type(bond).__name__}"
         )
     return bond
+
+
+def framed(
+    t: SymmetricTensor, frame: Frame, buffers: Sequence[Array]
+) -> list[SymmetricTensor]:
+    """The left, the middle and perhaps the right factor of `t`."""
+    (left, middle, right, _), (first, values, *others) = frame, buffers
+    return [
+        wrap(left, t.blocks.factor(left.packing, first)),
+        wrap(middle, t.blocks.spectrum(middle.packing, values)),
+        *[wrap(right, t.blocks.factor(right.packing, x)) for x in others],
+    ]

@@ -5,26 +5,32 @@ from __future__ import annotations
 
 from tenet.backends.protocol import Backend
 from tenet.blocks.packing import Array, Packing
+from tenet.blocks.storage import Blocks
 from tenet.cache import cached
-from tenet.ops.linalg.lowering import Axes, Frame, around, lower
+from tenet.ops.linalg.lowering import Axes, frame_with, lower
 from tenet.structure.layout import Structure
 from tenet.structure.spaces import space_on
 from tenet.tensor import SymmetricTensor, wrap
 
 
-def left_block(backend: Backend, a: Array) -> tuple[Array]:
+def _left_block(backend: Backend, a: Array) -> list[Array]:
+    """The columns that complete Q."""
     rows, cols = a.shape
     if rows <= cols:
-        return (a[:, :0],)
-    return (backend.qr(a, complete=True)[0][:, cols:],)
+        return [a[:, :0]]
+    return [backend.qr(a, complete=True)[0][:, cols:]]
 
 
-def right_block(backend: Backend, a: Array) -> tuple[Array]:
-    return (left_block(backend, a.T)[0].T,)
+def _right_block(backend: Backend, a: Array) -> list[Array]:
+    """The rows that complete the Q of an LQ."""
+    return [_left_block(backend, a.T)[0].T]
 
 
 @cached(most=256)
-def null_frame(structure: Structure, left: bool) -> tuple[Frame, Packing]:
+def _null_layout(
+    structure: Structure, left: bool
+) -> tuple[Structure, Packing]:
+    """The structure of N, and the map's packing over all of N's sectors."""
     labels = (structure.rows if left else structure.cols).coupled
     packing = structure.packing_over(labels)
     excess = [max(0, m - n if left else n - m) for m, n in packing.shapes]
@@ -36,7 +42,16 @@ def null_frame(structure: Structure, left: bool) -> tuple[Frame, Packing]:
             f"Did you mean {other}_null? The null vectors of a rank-deficient "
             "block are those of the zero values in `svd`"
         )
-    return around(structure, space_on(labels, excess), None), packing
+    frame = frame_with(structure, space_on(labels, excess))
+    return frame.left if left else frame.right, packing
+
+
+def _null_space(t: SymmetricTensor, left: bool) -> SymmetricTensor:
+    """The N on one side of a lowered tensor."""
+    structure, packing = _null_layout(t.structure, left)
+    kernel = _left_block if left else _right_block
+    (flat,) = t.blocks.backend.blockwise(kernel, (t.data,), (packing,))
+    return wrap(structure, Blocks(structure.packing, flat))
 
 
 def left_null(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
@@ -58,11 +73,7 @@ def left_null(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
     >>> tenet.linalg.left_null(t).legs[-1].space
     GradedSpace(U1, {0: 1, 1: 3})
     """
-    backend, structure, data = lower(t, axes)
-    frame, packing = null_frame(structure, True)
-    return wrap(
-        frame.left, *backend.blockwise(left_block, (data,), (packing,))
-    )
+    return _null_space(lower(t, axes), left=True)
 
 
 def right_null(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
@@ -70,8 +81,4 @@ def right_null(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
 
     N has orthonormal rows. Its legs are the bond and the right legs.
     """
-    backend, structure, data = lower(t, axes)
-    frame, packing = null_frame(structure, False)
-    return wrap(
-        frame.right, *backend.blockwise(right_block, (data,), (packing,))
-    )
+    return _null_space(lower(t, axes), left=False)

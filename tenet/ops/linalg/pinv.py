@@ -1,144 +1,108 @@
-# Exported from notebooks/5_decompositions/09_inverse.py
+# Exported from notebooks/5_decompositions/12_pinv.py
 """Spectra without vectors, and what depends on the numerical rank."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
 from tenet.arguments import as_tolerance
-from tenet.backends.numpy import drivers
-from tenet.backends.protocol import Backend
+from tenet.backends.protocol import Factorization
 from tenet.blocks.packing import Array
+from tenet.blocks.storage import as_diagonal
 from tenet.ops.composition import adjoint
 from tenet.ops.linalg.eigh import lower_hermitian
-from tenet.ops.linalg.inverse import (
-    check_right_side,
-    inv,
-)
-from tenet.ops.linalg.lowering import Axes, frame_of, lower
-from tenet.ops.linalg.polar import basis_free_svd
-from tenet.structure.layout import (
-    Structure,
-)
-from tenet.tensor import (
-    SymmetricTensor,
-    wrap,
-    wrap_diagonal,
-    wrap_spectrum,
-)
+from tenet.ops.linalg.inverse import check_right_side, inv
+from tenet.ops.linalg.lowering import Axes, frame_of, framed, lower
+from tenet.tensor import Scalar, SymmetricTensor, wrap
 
 
-def values_block(backend: Backend, a: Array, hermitian: bool) -> tuple[Array]:
-    if backend.name == "numpy":
-        return (drivers.values(a, hermitian),)
-    linalg = backend.xp.linalg
-    return (linalg.eigvalsh(a) if hermitian else linalg.svdvals(a),)
-
-
-def values_of(
-    backend: Backend, structure: Structure, data: Array, hermitian: bool
-) -> SymmetricTensor:
-    if backend.is_traced(data):  # derivatives need the vectors
-        full = backend.eigh if hermitian else backend.svd
-        values = full(data, structure.packing, None)[0 if hermitian else 1]
-    else:
-        (values,) = backend.blockwise(
-            values_block, (data,), (structure.packing,), hermitian
-        )
-    return wrap_spectrum(frame_of(structure).middle, values, data)
+def _spectrum(t: SymmetricTensor, found: Factorization) -> SymmetricTensor:
+    """The middle factor of a factorization of `t`."""
+    middle = frame_of(t.structure).middle
+    return wrap(middle, t.blocks.spectrum(middle.packing, found.spectrum()))
 
 
 def svdvals(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
     """The S of `svd`, without the vectors."""
-    return values_of(*lower(t, axes), hermitian=False)
+    t = lower(t, axes)
+    return _spectrum(t, t.blocks.svd())
 
 
 def eigvalsh(
     t: SymmetricTensor, axes: Axes = None, *, check: bool = True
 ) -> SymmetricTensor:
     """The W of `eigh`, without the vectors."""
-    return values_of(
-        *lower_hermitian(t, axes, check, "eigvalsh"), hermitian=True
-    )
+    t = lower_hermitian(t, axes, check, "eigvalsh")
+    return _spectrum(t, t.blocks.eigh())
 
 
-def as_rtol(rtol: float | None, structure: Structure, data: Array) -> float:
+def _as_rtol(rtol: float | None, t: SymmetricTensor) -> float:
     """A user's relative cutoff, or the default for this map."""
     if rtol is not None:
         return as_tolerance(rtol, "rtol")
-    size = max(structure.rows.dim, structure.cols.dim)
-    eps = float(np.finfo(data.dtype).eps)
+    size = max(t.structure.rows.dim, t.structure.cols.dim)
+    eps = float(np.finfo(t.dtype).eps)
     # Otherwise a long enough block would have no rank at all.
     return float(min(size * eps, eps**0.5))
 
 
-def above_cutoff(s: SymmetricTensor, rtol: float) -> tuple[Array, Array]:
+def _above_cutoff(s: SymmetricTensor, rtol: float) -> tuple[Array, Array]:
     """The values of a diagonal tensor, and which of them count as non-zero."""
-    values = (
-        s.data[s.structure.packing.diagonal].real
-        if s._diagonal is None
-        else s._diagonal
-    )
-    return values, values > rtol * values.max(initial=0)
+    xp = s.blocks.backend.xp
+    values = xp.real(s.blocks.diagonal())
+    return values, values > rtol * (xp.max(values) if values.size else 0)
 
 
 def rank(
     t: SymmetricTensor, axes: Axes = None, *, rtol: float | None = None
-) -> Any:
+) -> Scalar:
     """The dense rank: the qdims of the values above `rtol` of the largest.
 
     By default `rtol` is the machine epsilon times the larger dense dimension,
     but no more than the root of the epsilon. Under a JAX trace the result is
     a float, so that it can be NaN.
     """
-    backend, structure, data = lower(t, axes)
-    s = values_of(backend, structure, backend.frozen(data), False)
-    values, large = above_cutoff(s, as_rtol(rtol, structure, data))
-    qdims = structure.labels.qdims.repeat(s.legs[0].space.degeneracies)
+    t = lower(t, axes)
+    backend, xp = t.blocks.backend, t.blocks.backend.xp
+    constant = t.blocks.with_array(backend.stop_gradient(t.blocks.array))
+    s = _spectrum(t, constant.svd())
+    values, large = _above_cutoff(s, _as_rtol(rtol, t))
+    qdims = t.structure.labels.qdims.repeat(s.legs[0].space.degeneracies)
     if backend.is_traced(values):
         qdims = qdims.astype(values.dtype)
-        return (backend.xp.where(large, qdims, 0) + 0 * values).sum()
-    return backend.xp.where(large, qdims, 0).sum() if qdims.size else 0
+        return xp.sum(xp.where(large, qdims, 0) + 0 * values)
+    return xp.sum(xp.where(large, backend.asarray(qdims, values), 0))
 
 
-def cond(t: SymmetricTensor, axes: Axes = None) -> Any:
+def cond(t: SymmetricTensor, axes: Axes = None) -> Scalar:
     """The largest singular value of the dense map over its smallest."""
-    backend, structure, data = lower(t, axes)
-    s = values_of(backend, structure, data, False)
+    t = lower(t, axes)
+    s, xp = _spectrum(t, t.blocks.svd()), t.blocks.backend.xp
     bond = s.legs[0].space
     # A multiplet that the bond lacks has a dimension of at least 1.
-    shorter = min(structure.rows.dim, structure.cols.dim)
+    shorter = min(t.structure.rows.dim, t.structure.cols.dim)
     if not bond.sectors or bond.dim < shorter - 0.5:
         return math.inf  # the dense map has zeros that no block accounts for
-    values, _ = above_cutoff(s, 0)
+    values, _ = _above_cutoff(s, 0)
+    smallest = xp.min(values)
     with np.errstate(all="ignore"):
-        return backend.xp.where(
-            values.min() == 0, np.inf, values.max() / values.min()
-        )[()]
+        return xp.where(smallest == 0, np.inf, xp.max(values) / smallest)[()]
 
 
-def pseudo_inverse_factors(
-    t: SymmetricTensor, axes: Axes, rtol: float | None
+def _pinv_factors(
+    t: SymmetricTensor, rtol: float | None
 ) -> tuple[SymmetricTensor, SymmetricTensor]:
-    """Two maps whose product is the pseudo-inverse."""
-    _, structure, data = lower(t, axes)
-    rtol = as_rtol(rtol, structure, data)
-    u, s, vh = basis_free_svd(wrap(structure, data), None, rtol)
-    values, large = above_cutoff(s, rtol)
-    keep, fill = (
-        wrap_diagonal(s.structure, x.astype(s.dtype)) for x in (large, ~large)
-    )
-    # Inverting S as a matrix lets it carry its tangent under JAX.
-    if s._diagonal is None:
-        inverse = keep @ inv(keep @ s @ keep + fill)
-    else:
-        inverse = wrap_diagonal(
-            s.structure, large / np.where(large, values, 1)
-        )
-    return adjoint(vh) @ inverse, adjoint(u)
+    """Two maps whose product is the pseudo-inverse of a lowered tensor."""
+    rtol, frame = _as_rtol(rtol, t), frame_of(t.structure)
+    u, s, vh = framed(t, frame, t.blocks.svd().basis_free_factors(rtol))
+    _, large = _above_cutoff(s, rtol)
+    masks = [s.blocks.backend.astype(x, s.dtype) for x in (large, ~large)]
+    bond = s.structure
+    keep, fill = (wrap(bond, as_diagonal(bond.packing, x)) for x in masks)
+    # Inverting S as a map lets it carry its tangent under a trace.
+    return adjoint(vh) @ (keep @ inv(keep @ s @ keep + fill)), adjoint(u)
 
 
 def pinv(
@@ -153,7 +117,7 @@ def pinv(
     >>> tenet.linalg.pinv(t).data
     array([0.5, 0. ])
     """
-    left, right = pseudo_inverse_factors(t, axes, rtol)
+    left, right = _pinv_factors(lower(t, axes), rtol)
     return left @ right
 
 
@@ -162,5 +126,5 @@ def lstsq(
 ) -> SymmetricTensor:
     """The smallest x that minimises ``norm(a @ x - b)``; see `pinv`."""
     check_right_side(a, b)
-    left, right = pseudo_inverse_factors(a, None, rtol)
+    left, right = _pinv_factors(a, rtol)
     return left @ (right @ b)

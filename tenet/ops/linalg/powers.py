@@ -1,4 +1,4 @@
-# Exported from notebooks/5_decompositions/09_inverse.py
+# Exported from notebooks/5_decompositions/10_powers.py
 """Powers, roots and logarithms of a square map."""
 
 from __future__ import annotations
@@ -7,42 +7,28 @@ import math
 import numbers
 
 import numpy as np
+from numpy.linalg import LinAlgError
 
-from tenet.dense.powers import of_diagonals
-from tenet.ops.linalg.inverse import (
-    checked,
-    inv,
-)
-from tenet.ops.linalg.lowering import Axes, lower
-from tenet.structure.layout import (
-    check_square,
-    in_map_order,
-)
-from tenet.tensor import (
-    SymmetricTensor,
-    descending_from,
-    wrap,
-    wrap_diagonal,
-)
+from tenet.ops.linalg.inverse import inv
+from tenet.ops.linalg.lowering import Axes, checked, is_traced, lower
+from tenet.structure.layout import check_square, in_map_order
+from tenet.tensor import SymmetricTensor, wrap
 
 
-def function_of(
-    t: SymmetricTensor, axes: Axes, exponent: float | None, name: str
+def _power(
+    t: SymmetricTensor, exponent: float | None, name: str
 ) -> SymmetricTensor:
-    """A fractional power of a square map, or for None its logarithm."""
-    backend, structure, data = lower(t, axes)
-    check_square(structure, name)
-    structure, packing = in_map_order(structure), structure.packing
-    if axes is None and t._diagonal is not None:
-        values = of_diagonals(t._diagonal, structure.rows.totals, exponent)
-        result = wrap_diagonal(structure, values)
-    else:
-        if exponent is None or exponent < 0:
-            # This refuses a singular map, or under a trace makes it NaN.
-            inverse = inv(wrap(structure, backend.frozen(data))).data
-            data = data * (1 + 0 * inverse)
-        result = wrap(structure, backend.power(data, packing, exponent))
-    return checked(descending_from(result, t), f"{name} has no finite value")
+    """A fractional power of a lowered map, or for None its logarithm."""
+    check_square(t.structure, name)
+    blocks, structure = t.blocks, in_map_order(t.structure)
+    if exponent is None or exponent < 0:
+        # This refuses a singular map, or under a trace makes it NaN.
+        constant = blocks.backend.stop_gradient(blocks.array)
+        inverse = inv(wrap(structure, blocks.with_array(constant)))
+        if is_traced(inverse):
+            blocks = blocks.with_array(blocks.array * (1 + 0 * inverse.data))
+    result = wrap(structure, blocks.power(exponent))
+    return checked(result, f"{name} has no finite value", LinAlgError)
 
 
 def sqrtm(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
@@ -54,12 +40,12 @@ def sqrtm(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
     >>> tenet.linalg.sqrtm(9 * one).data
     array([3.])
     """
-    return function_of(t, axes, 0.5, "sqrtm")
+    return _power(lower(t, axes), 0.5, "sqrtm")
 
 
 def logm(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
     """The principal logarithm of an invertible map; see `matrix_power`."""
-    return function_of(t, axes, None, "logm")
+    return _power(lower(t, axes), None, "logm")
 
 
 def matrix_power(
@@ -81,16 +67,14 @@ def matrix_power(
     if not math.isfinite(exponent):
         raise ValueError(f"exponent must be finite, not {exponent}")
     if exponent != (whole := int(exponent)):
-        return function_of(t, axes, float(exponent), "matrix_power")
-    backend, structure, data = lower(t, axes)
-    check_square(structure, "matrix_power")
-    base = t if axes is None else wrap(structure, data)
+        return _power(lower(t, axes), float(exponent), "matrix_power")
+    base = lower(t, axes)
+    check_square(base.structure, "matrix_power")
+    square = in_map_order(base.structure)
+    ones = np.ones(sum(square.rows.totals), base.dtype)
+    result = wrap(square, base.blocks.spectrum(square.packing, ones))
     base = inv(base) if whole < 0 else base
-    ones = np.ones(sum(structure.rows.totals), base.dtype)
-    result = wrap_diagonal(in_map_order(structure), ones)
-    if backend.name != "numpy":
-        result = wrap(result.structure, backend.beside(result.data, data))
     with np.errstate(all="ignore"):
         for bit in f"{abs(whole):b}":
             result = result @ result @ base if bit == "1" else result @ result
-    return checked(result, "matrix_power overflows")
+    return checked(result, "matrix_power overflows", LinAlgError)

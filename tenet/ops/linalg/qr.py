@@ -4,20 +4,21 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from tenet import dense, tiny
 from tenet.arguments import as_choice, as_flag
 from tenet.backends.protocol import Backend, Kernel
-from tenet.blocks.packing import Array
+from tenet.blocks.packing import Array, Matrix
+from tenet.blocks.sorting import polar_form
+from tenet.blocks.storage import Blocks
 from tenet.ops.linalg.gauge import phase_of
-from tenet.ops.linalg.lowering import Axes, frame_of, lower
+from tenet.ops.linalg.lowering import Axes, frame_of, is_traced, lower
 from tenet.tensor import SymmetricTensor, wrap
 
-METHODS: dict[str, Any] = {
-    "lapack": None,
+_METHODS: dict[str, Callable[[Matrix], Sequence[Matrix]]] = {
     "mgs": dense.mgs,
     "hqr": dense.hqr,
     "tiny_mgs": tiny.mgs,
@@ -25,36 +26,49 @@ METHODS: dict[str, Any] = {
 }
 
 
-def qr_block(
+def _qr_block(
     backend: Backend, a: Array, method: str, positive: bool
-) -> tuple[Array, Array]:
+) -> Sequence[Array]:
+    """``q, r`` of one matrix."""
     if method != "lapack":
-        if backend.name != "numpy":
-            raise ValueError(f"method={method!r} cannot run inside JAX")
         # The C kernels take no wide matrix; its first columns decide Q.
-        q, r = METHODS[method](a[:, : len(a)])
+        q, r = _METHODS[method](a[:, : len(a)])
         return q, np.hstack([r, q.conj().T @ a[:, len(a) :]], dtype=r.dtype)
-    q, r = backend.qr(a)
+    (q, r), xp = backend.qr(a), backend.xp
     if not positive:
         return q, r
     # The diagonal is real, so its signs have no derivative.
-    phases = phase_of(backend, backend.frozen(r.diagonal()))
-    return q * phases, phases.conj()[:, None] * r
+    signs = phase_of(backend, backend.stop_gradient(xp.linalg.diagonal(r)))
+    return q * signs, signs[:, None] * r
 
 
-def factor(
-    kernel: Kernel, t: SymmetricTensor, axes: Axes, method: str, positive: bool
+def _qr_diagonal(d: Matrix, method: str, positive: bool) -> Sequence[Matrix]:
+    """The diagonals of ``q, r``, with the signs that LAPACK would choose."""
+    q, r = polar_form(d)
+    reflected = -np.copysign(1, d.real)  # unless the entry is real already
+    signs = 1 if positive else np.where(d.imag == 0, q.real, reflected)
+    return q * signs, (r * signs).astype(d.dtype)
+
+
+def _factors(
+    kernels: tuple[Kernel, Kernel],
+    t: SymmetricTensor,
+    method: str,
+    positive: bool,
 ) -> tuple[SymmetricTensor, SymmetricTensor]:
-    options = (
-        as_choice(method, "method", METHODS),
-        as_flag(positive, "positive"),
-    )
-    backend, structure, data = lower(t, axes)
-    left, _, right, _ = frame_of(structure)
-    results = (left.packing, right.packing) if method == "lapack" else ()
-    first, second = backend.blockwise(
-        kernel, (data,), (structure.packing,), *options, results=results
-    )
+    """The two factors of a lowered tensor, by a full and a diagonal kernel."""
+    method = as_choice(method, "method", ["lapack", *_METHODS])
+    left, _, right, _ = frame_of(t.structure)
+    blocks, packings = t.blocks, (left.packing, right.packing)
+    options = method, as_flag(positive, "positive")
+    if method == "lapack":
+        first, second = blocks.blockwise(*kernels, packings, *options)
+        return wrap(left, first), wrap(right, second)
+    if is_traced(t):
+        raise ValueError(f"method={method!r} cannot run inside JAX")
+    host = Blocks(blocks.packing, blocks.backend.to_host(t.data))
+    found = host.blockwise(*kernels, packings, *options)
+    first, second = (blocks.factor(x.packing, x.array) for x in found)
     return wrap(left, first), wrap(right, second)
 
 
@@ -93,12 +107,22 @@ def qr(
     >>> tenet.allclose(q @ r, t)
     True
     """
-    return factor(qr_block, t, axes, method, positive)
+    return _factors(
+        (_qr_block, _qr_diagonal), lower(t, axes), method, positive
+    )
 
 
-def lq_block(backend: Backend, a: Array, *options: Any) -> tuple[Array, Array]:
-    q, r = qr_block(backend, a.T, *options)
+def _lq_block(
+    backend: Backend, a: Array, method: str, positive: bool
+) -> Sequence[Array]:
+    """``l, q`` of one matrix."""
+    q, r = _qr_block(backend, a.T, method, positive)
     return r.T, q.T
+
+
+def _lq_diagonal(d: Matrix, method: str, positive: bool) -> Sequence[Matrix]:
+    """The diagonals of ``l, q``."""
+    return _qr_diagonal(d, method, positive)[::-1]
 
 
 def lq(
@@ -113,4 +137,6 @@ def lq(
     L is lower triangular in each sector, and ``Q @ adjoint(Q)`` is the
     identity on the bond.
     """
-    return factor(lq_block, t, axes, method, positive)
+    return _factors(
+        (_lq_block, _lq_diagonal), lower(t, axes), method, positive
+    )

@@ -12,10 +12,7 @@ import numpy as np
 import tenet
 from tenet.blocks.packing import Indices, Matrix
 from tenet.dense.magnitude import vector_norm
-from tenet.ops.linalg.keep_rule import (
-    Request,
-    count_kept,
-)
+from tenet.ops.linalg.keep_rule import Request, count_kept
 from tenet.structure.spaces import GradedSpace, space_on
 from tenet.symmetry.protocol import Sector
 
@@ -35,6 +32,7 @@ class Cut(NamedTuple):
     renorm: bool
 
     def multiplets(self, part: slice) -> tuple[Multiplet, ...]:
+        """A part of the sorted list, as Python objects."""
         counts, sectors = self.space.degeneracies, self.sectors[part]
         names = [self.space.labels.sectors[i] for i in sectors.tolist()]
         indices = self.origins[part] - (np.cumsum(counts) - counts)[sectors]
@@ -42,18 +40,22 @@ class Cut(NamedTuple):
 
     @property
     def kept(self) -> tuple[Multiplet, ...]:
+        """The multiplets before the cut."""
         return self.multiplets(slice(self.reduced_dim))
 
     @property
     def discarded(self) -> tuple[Multiplet, ...]:
+        """The multiplets after it."""
         return self.multiplets(slice(self.reduced_dim, None))
 
     @property
     def dense_dim(self) -> float:
+        """The number of states kept."""
         return math.fsum(self.qdims[: self.reduced_dim])
 
     @property
     def discarded_weight(self) -> float:
+        """The squared norm of all that is dropped."""
         tail = slice(self.reduced_dim, None)
         with np.errstate(over="ignore"):
             seen = self.qdims[tail] @ self.values[tail] ** 2
@@ -61,10 +63,12 @@ class Cut(NamedTuple):
 
     @property
     def next_dense_cost(self) -> float:
+        """The qdim of the first multiplet that is dropped, or 0."""
         return float(self.qdims[self.reduced_dim :][:1].sum())
 
     @property
     def scale(self) -> float:
+        """The factor that restores the norm, if that was asked for."""
         if not (self.renorm and (top := self.values[0])):
             return 1.0
         sizes = np.sqrt(self.qdims) * (self.values / top)
@@ -137,12 +141,14 @@ class BondSelection:
         return max(0.0, self.max_bond - self.dense_dim)
 
     def __repr__(self) -> str:
+        """The bond and the loss."""
         return (
             f"BondSelection({self.bond!r}, dense_dim={self.dense_dim:g}, "
             f"discarded_weight={self.discarded_weight:.3g})"
         )
 
     def _repr_html_(self) -> str:
+        """A table for notebooks."""
         return tenet.display.selection_html(self)
 
 
@@ -173,12 +179,8 @@ def select(
             f"{values[0]:.3g}, in a multiplet of dimension {qdims[0]:g}"
         )
     ranks = tuple(np.bincount(sectors[:count], minlength=size).tolist())
-    cut = Cut(
-        space, values, qdims, sectors, origins, unseen, count, request.renorm
-    )
-    selection, bond = (
-        object.__new__(BondSelection),
-        space_on(space.labels, ranks),
-    )
+    renorm, bond = request.renorm, space_on(space.labels, ranks)
+    cut = Cut(space, values, qdims, sectors, origins, unseen, count, renorm)
+    selection = object.__new__(BondSelection)
     vars(selection).update(bond=bond, max_bond=request.max_bond, _cut=cut)
     return selection, ranks

@@ -3,18 +3,21 @@
 
 from __future__ import annotations
 
+from typing import TypeAlias
+
 import numpy as np
 
 from tenet.arguments import as_choice
-from tenet.backends.numpy.backend import finish_svd
-from tenet.backends.numpy.randomized import sketch_blocks
 from tenet.ops.linalg.gauge import gauged
-from tenet.ops.linalg.lowering import Axes, as_bond, frame_of, lower
+from tenet.ops.linalg.lowering import Axes, as_bond, frame_of, framed, lower
 from tenet.structure.spaces import GradedSpace
-from tenet.tensor import SymmetricTensor, wrap, wrap_spectrum
+from tenet.tensor import SymmetricTensor
+
+Seed: TypeAlias = int | np.random.Generator
 
 
 def is_randomized(method: str) -> bool:
+    """Accept the name of a method, and say whether it is the random one."""
     return as_choice(method, "method", ("exact", "randomized")) != "exact"
 
 
@@ -25,7 +28,7 @@ def svd(
     bond: GradedSpace | None = None,
     fix_phases: bool = False,
     method: str = "exact",
-    seed: int | np.random.Generator = 0,
+    seed: Seed = 0,
 ) -> tuple[SymmetricTensor, SymmetricTensor, SymmetricTensor]:
     """``repartition(t, *axes) = U @ S @ Vh``, with isometric U and Vh.
 
@@ -42,8 +45,8 @@ def svd(
         Make the largest entry in each column of U real and positive.
     method : {"exact", "randomized"}
         "randomized" needs `bond`. It is much faster for keeping few of many,
-        with an error within about 1% of the best. Under a JAX trace it is the
-        exact method.
+        with an error within about 1% of the best. It needs the tuned NumPy
+        kernels; on others, as under a JAX trace, it is the exact method.
     seed : int or numpy.random.Generator
         For the randomized method.
 
@@ -72,22 +75,15 @@ def svd(
     >>> tenet.allclose(u @ s @ vh, t)
     True
     """
-    backend, structure, data = lower(t, axes)
-    left, middle, right, ranks = frame_of(structure, as_bond(bond))
-    if method != "exact" and is_randomized(method) and bond is None:
+    t = lower(t, axes)
+    frame, found = frame_of(t.structure, as_bond(bond)), t.blocks.svd()
+    if is_randomized(method) and bond is None:
         raise ValueError(
             "method='randomized' needs a `bond`; see svd_truncated"
         )
-    if method == "exact" or not ranks or backend.is_traced(data):
-        u, s, vh = backend.svd(data, structure.packing, ranks)
-    else:
-        rng, host = np.random.default_rng(seed), np.asarray(data)
-        found = sketch_blocks(
-            host, structure.packing, ranks, lambda _: ranks, rng
-        )
-        flats = finish_svd(
-            [x.staged for x in found], ranks, host, structure.packing
-        )
-        u, s, vh = (backend.beside(flat, data) for flat in flats)
-    factors = wrap(left, u), wrap_spectrum(middle, s, data), wrap(right, vh)
-    return gauged(factors, fix_phases)
+    if is_randomized(method) and (ranks := frame.ranks):
+        rng = np.random.default_rng(seed)
+        found = found.sketch(ranks, lambda _: ranks, rng)
+    factors = framed(t, frame, found.factors(frame.ranks))
+    u, s, vh = gauged(factors, fix_phases)
+    return u, s, vh

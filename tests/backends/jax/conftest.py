@@ -19,4 +19,4 @@ def route(request, monkeypatch):
 @pytest.fixture
 def compiled(monkeypatch):
     """Send concrete JAX arrays through JAX's kernels too, not NumPy's."""
-    monkeypatch.setattr("tenet.backends.jax.backend.at_hand", lambda _: False)
+    monkeypatch.setattr("tenet.backends.jax.backend.on_cpu", lambda _: False)

@@ -5,8 +5,7 @@ import pytest
 
 import tenet
 from tenet import adjoint, linalg
-from tenet.backends.numpy import drivers
-from tenet.backends.numpy import svd as singular
+from tenet.backends.numpy import lapack
 from tests.checks import check_both_factorizations
 from tests.examples import ROOT, assert_close, matrix_map
 
@@ -31,19 +30,18 @@ def test_matrices_on_which_gesdd_fails(name, run, on):
 @pytest.mark.parametrize("dtype", [float, complex])
 @pytest.mark.parametrize("symptom", ["status", "nan", "skewed"])
 def test_a_failing_fast_driver_is_replaced(monkeypatch, n, dtype, symptom):
-    real_call, failures = drivers.call, set()
+    real_call, failures = lapack.call, set()
 
-    def failing(name, char, *arguments):
-        info = real_call(name, char, *arguments)
+    def failing(name, char, **arguments):
+        info = real_call(name, char, **arguments)
         if name not in ("gesdd", "bdsdc", "syevd"):
             return info
         failures.add(name)
-        for x in arguments:
+        for x in arguments.values():
             if np.ndim(x) == 2:
                 x[-1, -2] += 1e-7 if symptom == "skewed" else np.nan
         return int(symptom == "status")
 
-    for module in drivers, singular:
-        monkeypatch.setattr(module, "call", failing)
+    monkeypatch.setattr(lapack, "call", failing)
     check_both_factorizations(lambda f, t: f(t), n, dtype)
     assert failures >= {"syevd", "gesdd" if n < 100 else "bdsdc"}

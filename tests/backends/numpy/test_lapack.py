@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tenet import dagger, linalg
-from tenet.backends.numpy import lapack
+from tenet.backends.numpy import fortran
 from tests.examples import DTYPES, assert_close, matrix_map
 
 
@@ -21,23 +21,23 @@ def random_map(shape, dtype=float):
 @pytest.fixture
 def without_caches():
     """Look every routine up anew, and leave none of them behind."""
-    lapack.routine.cache_clear()
-    lapack.integer.cache_clear()
+    fortran.routine.cache_clear()
+    fortran.integer.cache_clear()
     yield
-    lapack.routine.cache_clear()
+    fortran.routine.cache_clear()
 
 
 def test_lapack_is_taken_from_numpy_if_it_has_one(monkeypatch, without_caches):
     wheel = SimpleNamespace(scipy_zheevd_64_=SimpleNamespace())
-    monkeypatch.setattr(lapack, "symbols_of", lambda _: wheel)
-    function, integers = lapack.routine("syevd", "D")
+    monkeypatch.setattr(fortran, "symbols_of", lambda _: wheel)
+    function, integers = fortran.routine("syevd", "D")
     assert function is wheel.scipy_zheevd_64_ and integers is ctypes.c_int64
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("n", [40, 110])
 def test_scipy_s_lapack_serves_as_well(monkeypatch, without_caches, n, dtype):
-    monkeypatch.setattr(lapack, "symbols_of", lambda _: SimpleNamespace())
+    monkeypatch.setattr(fortran, "symbols_of", lambda _: SimpleNamespace())
     t = random_map((n, n), dtype)
     (u, s, vh), (q, r) = linalg.svd(t), linalg.qr(t)
     assert_close(u @ s @ vh, t)
@@ -68,9 +68,9 @@ def test_scipy_s_integers_may_have_either_width(
         "ilaver": new_capsule(ilaver, None, None),
         "dfake": new_capsule(fake, None, None),
     }
-    monkeypatch.setattr(lapack.cython_lapack, "__pyx_capi__", capsules)
-    monkeypatch.setattr(lapack, "symbols_of", lambda _: SimpleNamespace())
-    assert lapack.call("fake", "d", 5) == largest - 5
+    monkeypatch.setattr(fortran.cython_lapack, "__pyx_capi__", capsules)
+    monkeypatch.setattr(fortran, "symbols_of", lambda _: SimpleNamespace())
+    assert fortran.call("fake", "d", n=5) == largest - 5
 
 
 def randomized(t):
@@ -83,7 +83,7 @@ def randomized(t):
 def test_an_optional_workspace_is_no_reason_to_refuse(
     monkeypatch, without_caches, shape, dtype
 ):
-    monkeypatch.setattr(lapack, "LARGEST_INDEX", 2**15)
+    monkeypatch.setattr(fortran, "LARGEST_INDEX", 2**15)
     t = random_map(shape, dtype)
     exact = np.linalg.svd(t.to_dense(), compute_uv=False)
     assert np.allclose(linalg.svdvals(t).to_dense().diagonal(), exact)
@@ -98,10 +98,10 @@ def test_an_optional_workspace_is_no_reason_to_refuse(
 def test_only_a_needed_workspace_is(monkeypatch, without_caches):
     t = random_map((50, 50))
     h, needed = t + dagger(t), 2 * 50**2 + 6 * 50 + 1
-    monkeypatch.setattr(lapack, "LARGEST_INDEX", needed)
+    monkeypatch.setattr(fortran, "LARGEST_INDEX", needed)
     w, v = linalg.eigh(h)
     assert_close(h @ v, v @ w)
-    monkeypatch.setattr(lapack, "LARGEST_INDEX", needed - 1)
+    monkeypatch.setattr(fortran, "LARGEST_INDEX", needed - 1)
     with pytest.raises(ValueError, match="entries of workspace"):
         linalg.eigh(h)
 

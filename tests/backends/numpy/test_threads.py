@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from tenet import dagger, linalg
-from tenet.backends.numpy import drivers, threads
+from tenet.backends.numpy import lapack, threads
 from tests.examples import matrix_map
 
 
@@ -123,16 +123,15 @@ def test_lapack_runs_with_scipy_held(install, monkeypatch, function, n, dtype):
     install([WheelBlas()], [scipy])
 
     def spy_on(real):
-        def spy(*arguments):
+        def spy(*arguments, **named):
             seen.add(scipy.count)
-            return real(*arguments)
+            return real(*arguments, **named)
 
         return spy
 
-    wrapped, call = drivers.wrapped, drivers.call
-    monkeypatch.setattr(drivers, "wrapped", lambda *x: spy_on(wrapped(*x)))
-    monkeypatch.setattr(drivers, "call", spy_on(call))
-    monkeypatch.setattr("tenet.backends.numpy.svd.call", spy_on(call))
+    wrapped, call = lapack.wrapped, lapack.call
+    monkeypatch.setattr(lapack, "wrapped", lambda *x: spy_on(wrapped(*x)))
+    monkeypatch.setattr(lapack, "call", spy_on(call))
     function(one_block(n, dtype))
     assert seen == {1} and scipy.count == 4
 
@@ -185,7 +184,7 @@ def test_each_thread_gets_its_own_setting_back(install, kind):
     install([blas], [blas])
     # Both callers and their helpers, one and two, are at work at once.
     everyone = threading.Barrier(5, timeout=60)
-    threads.cores.hire(3)
+    threads.cores.start(3)
 
     def kernel(_):
         everyone.wait()

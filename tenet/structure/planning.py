@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -27,17 +27,6 @@ from tenet.structure.spaces import SectorList
 Crossings: TypeAlias = tuple[int, ...] | Literal["planar"] | None
 
 
-class Route(NamedTuple):
-    """The new structure, and the plans; none if the buffer stays as it is."""
-
-    structure: Structure
-    plans: Sequence[Plan]
-
-    @property
-    def nbytes(self) -> int:
-        return sum([plan.nbytes for plan in self.plans])
-
-
 def ring_of(structure: Structure) -> tuple[int, ...]:
     """The axes in the order of a walk around the tensor."""
     return structure.out_axes + structure.in_axes[::-1]
@@ -51,8 +40,12 @@ def twists_of(labels: SectorList) -> Matrix:
 
 @cached_arrays()
 def with_twists(
-    mixing: SparseMap, pairs: Pairs, twists: Any, turns: int
+    mixing: SparseMap,
+    pairs: Pairs,
+    twists: tuple[tuple[int, SectorList], ...],
+    turns: int,
 ) -> SparseMap:
+    """The mixing, after some legs (in map order) have been twisted."""
     weights = mixing.weights
     for column, labels in twists:
         phases = twists_of(labels) ** float(turns)
@@ -83,17 +76,18 @@ def plans_between(
 
 
 @cached_arrays(most=2**11)
-def route_of(
+def plan_move(
     source: Structure,
     axes: tuple[int, ...],
     sides: tuple[Side, ...],
     crossings: Crossings,
     twisted: tuple[int, ...] = (),
     turns: int = 1,
-) -> Route:
-    """New axis i is old axis ``axes[i]``, on the side ``sides[i]``.
+) -> tuple[Structure, Sequence[Plan]]:
+    """The new structure and its plans; none if the buffer stays as it is.
 
-    The old axes in `twisted` first get that many `turns` about themselves.
+    New axis i is old axis ``axes[i]``, on the side ``sides[i]``. The old
+    axes in `twisted` first get that many `turns` about themselves.
     """
     provider, map_order = source.provider, source.out_axes + source.in_axes
     twists = tuple(
@@ -101,15 +95,13 @@ def route_of(
         for axis in twisted
         if (twists_of(labels := source.legs[axis].space.labels) != 1).any()
     )
-    legs = tuple(
-        [source.legs[axis].on(side) for axis, side in zip(axes, sides)]
-    )
+    legs = tuple([source.legs[x].on(side) for x, side in zip(axes, sides)])
     target, old = structure_of(provider, legs), ring_of(source)
     ring = tuple([old.index(axes[axis]) for axis in ring_of(target)])
     unmoved = tuple(range(len(ring)))
     same_cut = len(source.out_axes) == len(target.out_axes)
     if ring == unmoved and same_cut and not twists:
-        return Route(target, ())
+        return target, ()
 
     if isinstance(crossings, tuple):
         levels = tuple([crossings[axis] for axis in old])
@@ -132,4 +124,4 @@ def route_of(
     first, *others = recouple(start, end, ring, levels, whole)
     if twists:
         first = with_twists(first, source.pairs, twists, turns)
-    return Route(target, plans_between(source, target, axes, [first, *others]))
+    return target, plans_between(source, target, axes, [first, *others])
