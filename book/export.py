@@ -2,7 +2,8 @@
 
 A cell tagged ``export`` goes to the module that the latest ``module="..."``
 of its chapter names. With ``--check`` nothing is written, and the exit
-status says whether the package is up to date.
+status says whether the package is up to date. The book's index of modules is
+written too.
 """
 
 import ast
@@ -14,6 +15,15 @@ from pathlib import Path
 import jupytext
 
 ROOT = Path(__file__).resolve().parents[1]
+INDEX = ROOT / "book/modules.md"
+INDEX_HEAD = """<!-- Written by `make export`. -->
+# Modules
+
+Each module of `tenet`, and the chapter that develops it. The public names are
+in the [API reference](api.md); the rest may change.
+
+| Module | Holds | Chapter |
+|---|---|---|"""
 
 
 def exported_cells(chapter: Path) -> dict[str, str]:
@@ -75,11 +85,27 @@ def render() -> dict[Path, str]:
         return {ROOT / p: Path(folder, p).read_text("utf-8") for p in paths}
 
 
+def index_of(modules: dict[Path, str]) -> str:
+    """The page that leads from each module to its chapter."""
+    rows = [INDEX_HEAD]
+    for path, source in sorted(modules.items()):
+        name = ".".join(path.relative_to(ROOT / "tenet").with_suffix("").parts)
+        chapter = source.partition("\n")[0].partition("notebooks/")[2]
+        summary = str(ast.get_docstring(ast.parse(source))).partition("\n")[0]
+        link = f"[{chapter.removesuffix('.py')}](chapters/{chapter})"
+        rows.append(f"| `{name}` | {summary} | {link} |")
+    return "\n".join(rows) + "\n"
+
+
 def main() -> None:
     wanted = render()
+    wanted[INDEX] = index_of(wanted)
     present = {
         path: path.read_text("utf-8")
-        for path in ROOT.glob("tenet/**/*.py")
+        for path in [
+            *ROOT.glob("tenet/**/*.py"),
+            *ROOT.glob("book/modules.md"),
+        ]
         if path.name != "__init__.py"
     }
     if orphans := sorted(map(str, present.keys() - wanted.keys())):

@@ -7,11 +7,11 @@ import jax
 import numpy as np
 from jax import export
 
+import tenet
 from tenet.backends.jax.internals import Arrays
 from tenet.blocks.packing import Array
 from tenet.blocks.storage import Blocks
 from tenet.ops.construct import Labelled, LabelledBlocks
-from tenet.storage.legs import from_bytes, to_bytes
 from tenet.structure.layout import Structure
 from tenet.tensor import SymmetricTensor, wrap
 
@@ -45,6 +45,6 @@ def register() -> None:
     export.register_pytree_node_serialization(
         SymmetricTensor,
         serialized_name="tenet.SymmetricTensor",
-        serialize_auxdata=to_bytes,
-        deserialize_auxdata=from_bytes,
+        serialize_auxdata=tenet.storage.legs.to_bytes,
+        deserialize_auxdata=tenet.storage.legs.from_bytes,
     )

@@ -46,6 +46,10 @@ def check_both_factorizations(call, n, dtype):
         u, s, vh = call(linalg.svd, t)
         assert_close(u @ s @ vh, t)
         assert_isometry(u)
+        bond = s.legs[0].space  # with a bond, the vectors are found in stages
+        u, s, vh = call(lambda t, bond=bond: linalg.svd(t, bond=bond), t)
+        assert_close(u @ s @ vh, t)
+        assert_isometry(u)
     w, v = call(linalg.eigh, t + tenet.dagger(t))
     assert_close(v @ w @ adjoint(v), t + tenet.dagger(t))
     assert (np.diff(values(w)) >= 0).all()

@@ -150,7 +150,6 @@ import math
 import struct
 import sys
 from collections.abc import Callable
-from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -187,7 +186,7 @@ def why_no_library() -> str:
     )
 
 
-@cache
+@cached()
 def library() -> ctypes.CDLL:
     """The shared library that was built when tenet was installed."""
     spec = find_spec("tenet.tiny.c.kernels")
@@ -200,8 +199,9 @@ def library() -> ctypes.CDLL:
 
 # %% [markdown]
 # A small QR takes less time than most NumPy calls, so the binding has to be
-# frugal. Whatever depends only on the shape is worked out once and cached,
-# and the loop over a stack of matrices is in C too (`tenet/tiny/batch.c`).
+# frugal. Whatever depends only on the shape is worked out once and
+# [cached](../2_blocks/02_cache.py), and
+# the loop over a stack of matrices is in C too (`tenet/tiny/batch.c`).
 
 
 # %% tags=["export"]

@@ -73,3 +73,16 @@ assert np.isclose(vector_norm(huge), 5e200)
 assert np.isclose(vector_norm(np.float32([3e-25, 4e-25])) * 1e25, 5)
 assert np.isclose(vector_norm(np.full(20_000, 3 + 4j)), 5 * 20_000**0.5)
 assert np.isnan(vector_norm(np.array([1, np.nan])))
+
+# %% [markdown]
+# We shall also need to take numbers apart into a phase and a size.
+
+
+# %% tags=["export"]
+def polar_form(values: Array) -> tuple[Array, Array]:
+    """The phases of some numbers, 1 for a zero, and their magnitudes."""
+    return np.where(values == 0, 1, np.sign(values)), abs(values)
+
+
+# %%
+print(*polar_form(np.array([-2, 0, 3j])))

@@ -31,16 +31,11 @@ from tenet.backends.protocol import Backend, Factorization, Kernel, Ranks
 from tenet.backends.registry import backend_of, dtype_of, promoted
 from tenet.blocks.packing import Array, Matrix, Packing, ragged
 from tenet.blocks.plans import Plan
-from tenet.dense.magnitude import vector_norm
+from tenet.dense.magnitude import polar_form, vector_norm
 from tenet.dense.powers import of_diagonals
 
 
 # %% tags=["export"]
-def polar_form(values: Matrix) -> tuple[Matrix, Matrix]:
-    """The phases of some numbers, 1 for a zero, and their magnitudes."""
-    return np.where(values == 0, 1, np.sign(values)), abs(values)
-
-
 class Sorting(Factorization):
     """The SVD, or the eigendecomposition, of diagonal blocks."""
 

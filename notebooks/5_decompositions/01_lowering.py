@@ -41,8 +41,8 @@ import numpy as np
 from tenet.arguments import as_flag, as_pair
 from tenet.backends.protocol import Backend, Ranks
 from tenet.blocks.packing import Array, Matrix
-from tenet.blocks.sorting import polar_form
 from tenet.cache import cached
+from tenet.dense.magnitude import polar_form
 from tenet.ops.composition import dagger
 from tenet.ops.moves import repartition
 from tenet.structure.layout import Structure, positions, structure_of

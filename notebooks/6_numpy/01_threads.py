@@ -32,7 +32,6 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import ctypes
-import functools
 import importlib
 import os
 import threading
@@ -43,13 +42,15 @@ from typing import TypeVar
 import numpy as np
 from threadpoolctl import LibController, ThreadpoolController
 
+from tenet.cache import cached
+
 # %% tags=["export"]
 NUMPY_MODULE = "numpy.linalg._umath_linalg"
 SCIPY_MODULE = "scipy.linalg.cython_lapack"
 Result = TypeVar("Result")
 
 
-@functools.cache
+@cached()
 def symbols_of(module: str) -> ctypes.CDLL:
     """The functions of a compiled module, and of the libraries it links."""
     return ctypes.CDLL(importlib.import_module(module).__file__)
@@ -77,7 +78,7 @@ def links_to(symbols: ctypes.CDLL, library: LibController) -> bool:
 
 
 # %% tags=["export"]
-@functools.cache
+@cached()
 def find_blas() -> list[list[LibController]]:
     """threadpoolctl's handles on NumPy's BLAS, and those on SciPy's."""
     modules = symbols_of(NUMPY_MODULE), symbols_of(SCIPY_MODULE)

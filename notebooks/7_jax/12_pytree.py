@@ -27,12 +27,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import export
 
+import tenet
 from tenet.backends import registry
 from tenet.backends.jax.internals import Arrays
 from tenet.blocks.packing import Array
 from tenet.blocks.storage import Blocks
 from tenet.ops.construct import Labelled, LabelledBlocks
-from tenet.storage.legs import from_bytes, to_bytes
 from tenet.structure.layout import Structure
 from tenet.tensor import SymmetricTensor, wrap
 
@@ -66,8 +66,8 @@ def register() -> None:
     export.register_pytree_node_serialization(
         SymmetricTensor,
         serialized_name="tenet.SymmetricTensor",
-        serialize_auxdata=to_bytes,
-        deserialize_auxdata=from_bytes,
+        serialize_auxdata=tenet.storage.legs.to_bytes,
+        deserialize_auxdata=tenet.storage.legs.from_bytes,
     )
 
 
@@ -152,7 +152,6 @@ def grad(
 
 
 # %%
-import tenet
 from tenet import GradedSpace
 from tenet.symmetry import SU2, SU2Sector
 

@@ -7,11 +7,7 @@ import numpy as np
 
 from tenet.backends.protocol import Factorization, Ranks
 from tenet.blocks.packing import Matrix, ragged
-
-
-def polar_form(values: Matrix) -> tuple[Matrix, Matrix]:
-    """The phases of some numbers, 1 for a zero, and their magnitudes."""
-    return np.where(values == 0, 1, np.sign(values)), abs(values)
+from tenet.dense.magnitude import polar_form
 
 
 class Sorting(Factorization):

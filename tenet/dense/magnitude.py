@@ -45,3 +45,8 @@ def vector_norm(flat: Array) -> Any:
     squares = sum_of_squares(rescaled(flat, -exponent))
     with np.errstate(over="ignore"):
         return np.ldexp(np.sqrt(squares), exponent)
+
+
+def polar_form(values: Array) -> tuple[Array, Array]:
+    """The phases of some numbers, 1 for a zero, and their magnitudes."""
+    return np.where(values == 0, 1, np.sign(values)), abs(values)

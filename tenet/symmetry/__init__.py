@@ -1,4 +1,8 @@
-"""Sectors, fusion rules, and F and R symbols."""
+"""Sectors, fusion rules, and F and R symbols.
+
+Each family has a module. To add one, derive from `Symmetry` as ``anyons.py``
+does, or from `Abelian`, and test it with `check_axioms`.
+"""
 
 from tenet.symmetry import product as product
 from tenet.symmetry.abelian import (

@@ -6,7 +6,6 @@ import math
 import struct
 import sys
 from collections.abc import Callable
-from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -41,7 +40,7 @@ def why_no_library() -> str:
     )
 
 
-@cache
+@cached()
 def library() -> ctypes.CDLL:
     """The shared library that was built when tenet was installed."""
     spec = find_spec("tenet.tiny.c.kernels")

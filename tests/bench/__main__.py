@@ -1,6 +1,7 @@
 """`make bench`: print each table, and write it to book/data/.
 
-Name tables to run only those: `make bench ARGS="loop small"`.
+Name tables to run only those: `make bench ARGS="loop small"`. With
+`BEFORE=path`, the tenet of that checkout is timed too, for comparison.
 """
 
 import importlib.metadata
@@ -192,7 +193,7 @@ def jax():
                 for x, y in itertools.product(found, ("tenet", "symtenet"))
             ),
         )
-    libraries.close("tenet", "symtenet")
+    libraries.close("tenet", "old tenet", "symtenet")
 
 
 TABLES = {
@@ -237,6 +238,17 @@ def write(name, rows):
     (DATA / f"{name}.md").write_text("\n".join(lines) + "\n", "utf-8")
 
 
+def print_changes(changes):
+    """The geometric means of our time over that of the other checkout."""
+    groups = {}
+    for cell, change in changes.items():
+        for name in "all", f"{cell.symmetry} {cell.size}", cell.operation:
+            groups.setdefault(name, []).append(change)
+    means = [f"{name} {geometric_mean(x):.2f}" for name, x in groups.items()]
+    print("Time now over time before:", ", ".join(means), flush=True)
+    changes.clear()
+
+
 def machine():
     blas = next(x for x in threadpool_info() if x["user_api"] == "blas")
     packages = "numpy", "scipy", "jax", "symmray", "physics-tenpy"
@@ -261,4 +273,6 @@ for name in chosen:
         subprocess.run([sys.executable, "-m", "tests.bench.tiny"], check=True)
     else:
         write(name, TABLES[name]())
-libraries.close("tenet", "numpy", *PEERS)
+    if libraries.changes:
+        print_changes(libraries.changes)
+libraries.close("tenet", "old tenet", "numpy", *PEERS)

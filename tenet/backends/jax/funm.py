@@ -153,7 +153,7 @@ linear_term: Function = with_rule(
 def funm(
     flat: Array, hermitian: Array, packing: Packing, f: Function
 ) -> Array:
-    """See `TracingBackend.funm`."""
+    """See `Backend.traced_funm`."""
     frozen = lax.stop_gradient(flat)
     w, v = eigenbasis(frozen, lax.stop_gradient(hermitian), packing)
     terms = real_or_complex_expansion(f, w)

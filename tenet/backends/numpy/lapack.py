@@ -162,10 +162,8 @@ def ormlq(packed: Matrix, tau: Matrix, c: Matrix) -> None:
 def gebrd(a: Matrix) -> tuple[Matrix, Matrix, Matrix, Matrix, Matrix]:
     """Bidiagonalise a tall matrix: ``packed, d, e, tau_q, tau_p``."""
     (m, n), char, packed = a.shape, a.dtype.char, a.copy("F")
-    (d, e), (tau_q, tau_p) = (
-        np.zeros((2, n), char.lower()),
-        np.empty((2, n), char),
-    )
+    d, e = np.zeros((2, n), char.lower())
+    tau_q, tau_p = np.empty((2, n), char)
     work = scratch("work", char, m, 16 * (m + n) - m)  # 16 stay in the cache
     call(
         "gebrd", char, m=m, n=n, a=packed, lda=m, d=d, e=e,

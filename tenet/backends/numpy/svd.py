@@ -10,8 +10,7 @@ import numpy as np
 from tenet.backends.numpy import lapack
 from tenet.backends.numpy.lapack import Triple
 from tenet.blocks.packing import Matrix
-from tenet.blocks.sorting import polar_form
-from tenet.dense.magnitude import sum_of_squares
+from tenet.dense.magnitude import polar_form, sum_of_squares
 from tenet.dense.scaling import exponent_of, rescaled
 
 SVD_COST = 45  # in matrix products of the same size

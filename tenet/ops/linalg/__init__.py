@@ -1,4 +1,7 @@
-"""Decompositions and matrix functions; public as ``tenet.linalg``."""
+"""Decompositions and matrix functions; public as ``tenet.linalg``.
+
+Each has a module of its own. To add one, follow ``qr.py``, and list it here.
+"""
 
 from tenet.ops.linalg.eig import eig, eigvals
 from tenet.ops.linalg.eigh import eigh

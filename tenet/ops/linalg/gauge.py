@@ -8,7 +8,7 @@ import numpy as np
 from tenet.arguments import as_flag
 from tenet.backends.protocol import Backend
 from tenet.blocks.packing import Array, Matrix
-from tenet.blocks.sorting import polar_form
+from tenet.dense.magnitude import polar_form
 from tenet.ops.composition import dagger
 from tenet.ops.linalg.lowering import is_traced
 from tenet.tensor import SymmetricTensor, wrap

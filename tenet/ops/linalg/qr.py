@@ -12,8 +12,8 @@ from tenet import dense, tiny
 from tenet.arguments import as_choice, as_flag
 from tenet.backends.protocol import Backend, Kernel
 from tenet.blocks.packing import Array, Matrix
-from tenet.blocks.sorting import polar_form
 from tenet.blocks.storage import Blocks
+from tenet.dense.magnitude import polar_form
 from tenet.ops.linalg.gauge import phase_of
 from tenet.ops.linalg.lowering import Axes, frame_of, is_traced, lower
 from tenet.tensor import SymmetricTensor, wrap

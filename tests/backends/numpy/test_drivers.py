@@ -44,4 +44,4 @@ def test_a_failing_fast_driver_is_replaced(monkeypatch, n, dtype, symptom):
 
     monkeypatch.setattr(lapack, "call", failing)
     check_both_factorizations(lambda f, t: f(t), n, dtype)
-    assert failures >= {"syevd", "gesdd" if n < 100 else "bdsdc"}
+    assert failures >= {"syevd", "gesdd", "gesdd" if n < 100 else "bdsdc"}
