@@ -15,9 +15,8 @@
 # ## All or nothing
 #
 # Overwriting a checkpoint in place destroys the old one before the new one
-# exists. So we write a temporary file beside it, wait until that has reached
-# the disk, and rename it. Renaming is atomic, but it makes a *new* file, so
-# we take care to follow a symbolic link and to keep the permissions.
+# exists. So we write a temporary file beside it, and rename that. Renaming
+# would also replace a device or a read-only file, so we look first.
 
 # %% tags=["export", "hide-input"] module="tenet.storage.archive"
 """Write a file atomically, and read the arrays of an untrusted .npz."""
@@ -35,17 +34,18 @@ import stat
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 
 from tenet import limits
-from tenet.blocks.packing import Indices, Matrix, ragged
+from tenet.backends.protocol import Backend
+from tenet.backends.registry import owner_of
+from tenet.blocks.packing import Array, Indices, Matrix, ragged
 from tenet.blocks.storage import Blocks, Diagonal
 from tenet.structure.layout import Fused, Structure, positions, structure_of
 from tenet.structure.legs import Leg, Side
 from tenet.structure.spaces import GradedSpace, SectorList
-from tenet.structure.tables import row_codes
 from tenet.symmetry.abelian import U1, Z2, Trivial, ZNProvider, fZ2
 from tenet.symmetry.anyons import Fibonacci, Ising
 from tenet.symmetry.product import ProductProvider, ProductSector
@@ -56,7 +56,7 @@ from tenet.tensor import SymmetricTensor, wrap
 
 
 # %% tags=["export"]
-def replaceable(path: str) -> os.stat_result | None:
+def _replaceable(path: str) -> os.stat_result | None:
     """The status of the file at `path`, if any; raise if it must stay."""
     if not os.path.basename(path) or os.path.isdir(path):
         raise IsADirectoryError(errno.EISDIR, "expected a file name", path)
@@ -71,14 +71,22 @@ def replaceable(path: str) -> os.stat_result | None:
     return old
 
 
+# %% [markdown]
+# We wait until the temporary file has reached the disk. Renaming is atomic,
+# but it makes a *new* file, so we take care to follow a symbolic link and to
+# keep the permissions.
+
+
+# %% tags=["export"]
 @contextlib.contextmanager
 def replacing(path: str) -> Iterator[BinaryIO]:
     """A new file, which takes the place of `path` once it is complete."""
-    old, target = replaceable(path), os.path.realpath(path)
+    old, target = _replaceable(path), os.path.realpath(path)
     folder = os.path.dirname(target)
     temporary = os.path.join(folder, f".tenet-{os.urandom(8).hex()}.tmp")
 
     def create(name: str, flags: int) -> int:
+        """Open the temporary file; an error names its folder."""
         try:
             return os.open(name, flags, 0o600 if old else 0o666)
         except OSError as error:
@@ -124,35 +132,38 @@ assert os.listdir(scratch.name) == ["state.npz"]
 # ## The container
 #
 # The file is NumPy's `.npz`: a zip archive of arrays, each with a checksum.
-# `numpy.load` opens it, but believes the shape that an array declares, and
-# allocates that much. We compare first. Since nothing is compressed, all
-# that we read must fit in the size of the file.
+# `numpy.savez` writes it without compression or time stamps. If we also fix
+# the order of the bytes and of the entries, equal data make equal files.
+
 
 # %% tags=["export"]
-CHUNK = 2**18  # bytes that stay in cache between the copy and the checksum
+def write_arrays(file: BinaryIO, arrays: Mapping[str, Matrix]) -> None:
+    """Write a .npz archive, little-endian and row by row."""
+    portable: dict[str, Array] = {
+        name: np.asarray(array, array.dtype.newbyteorder("<"), order="C")
+        for name, array in arrays.items()
+    }
+    np.savez(file, **portable)
 
 
-def require(condition: Any, otherwise: str) -> None:
+def require(condition: bool, otherwise: str) -> None:
+    """Refuse the file unless the condition holds."""
     if not condition:
         raise ValueError(f"the file is damaged: {otherwise}")
 
 
-def write_arrays(file: BinaryIO, arrays: Mapping[str, Matrix]) -> None:
-    """An uncompressed, little-endian archive, without any time stamp."""
-    with zipfile.ZipFile(file, "w") as archive:
-        for name, given in arrays.items():
-            array = np.asarray(given, given.dtype.newbyteorder("<"), "C")
-            header = np.lib.format.header_data_from_array_1_0(array)
-            entry = zipfile.ZipInfo(f"{name}.npy")
-            with archive.open(entry, "w", force_zip64=True) as member:
-                np.lib.format.write_array_header_1_0(member, header)
-                member.write(array.reshape(-1).view(np.uint8).data)
+# %% [markdown]
+# NumPy's reader believes the shape that an array declares, and allocates that
+# much. So we compare first, and only then let it read. Since nothing is
+# compressed, all that we read must fit in the size of the file.
 
 
+# %% tags=["export"]
 class Archive:
     """The arrays of a file, each read on request and at most once."""
 
     def __init__(self, file: BinaryIO) -> None:
+        """Read the table of contents."""
         self.unread = os.fstat(file.fileno()).st_size
         if file.read(2) != b"PK":
             raise ValueError("it is not a .npz file written by tenet.save")
@@ -160,28 +171,31 @@ class Archive:
         self.arrays: dict[str, Matrix] = {}
 
     def __getitem__(self, name: str) -> Matrix:
+        """The array of that name, in this machine's byte order."""
         if name not in self.arrays:
-            self.arrays[name] = self.read(self.zip.getinfo(f"{name}.npy"))
+            entry = self.zip.getinfo(f"{name}.npy")
+            self._check(entry)
+            with self.zip.open(entry) as member:
+                array = np.lib.format.read_array(member, allow_pickle=False)
+            native = array.dtype.newbyteorder("=")
+            self.arrays[name] = array.astype(native, copy=False)
         return self.arrays[name]
 
-    def read(self, entry: zipfile.ZipInfo) -> Matrix:
+    def _check(self, entry: zipfile.ZipInfo) -> None:
+        """Raise unless the file holds the numbers that an entry declares."""
         name = entry.filename
         if entry.compress_type != zipfile.ZIP_STORED:
             raise ValueError(f"{name} is compressed; tenet.save never is")
         self.unread -= entry.file_size
         require(self.unread >= 0, f"{name} is longer than the file")
         with self.zip.open(entry) as member:
-            np.lib.format.read_magic(member)
-            shape, fortran, dtype = np.lib.format.read_array_header_1_0(member)
-            require(dtype.kind in "biufc", f"{name} does not hold numbers")
-            size = math.prod(shape) * dtype.itemsize
+            version = np.lib.format.read_magic(member)
+            require(version == (1, 0), f"{name} has .npy version {version}")
+            shape, _, dtype = np.lib.format.read_array_header_1_0(member)
             left = entry.file_size - member.tell()
-            require(size == left, f"{name} declares {shape} in {left} bytes")
-            raw = np.empty(size, np.uint8)
-            for start in range(0, size, CHUNK):
-                raw.data[start : start + CHUNK] = member.read(CHUNK)
-        array = raw.view(dtype).reshape(shape, order="F" if fortran else "C")
-        return array.astype(dtype.newbyteorder("="), copy=False)
+        require(dtype.kind in "biufc", f"{name} does not hold numbers")
+        size = math.prod(shape) * dtype.itemsize
+        require(size == left, f"{name} declares {shape} in {left} bytes")
 
 
 # %% [markdown]
@@ -190,14 +204,13 @@ class Archive:
 # A file may not name a class to import, for importing runs code. It picks
 # from a fixed list of symmetries. For a
 # [symmetry of your own](../5_decompositions/14_own_symmetry.py) it records
-# only a name, and you hand the symmetry itself to `load`.
-#
-# A sector is written as the list of its fields. To read it back we need its
-# type, and the symmetry's `unit` is a specimen of that.
+# only a name, and you hand the symmetry itself to `load`. What JSON can
+# hold, we call a *record*.
 
 # %% tags=["export"] module="tenet.storage.names"
 """Symmetries and sectors as JSON, and back."""
 
+Record: TypeAlias = Any  # what JSON can hold
 SINGLE = {
     "Trivial": Trivial,
     "Z2": Z2,
@@ -207,27 +220,23 @@ SINGLE = {
     "Fibonacci": Fibonacci,
     "Ising": Ising,
 }
-FAMILIES: dict[str, Any] = {"ZN": ZNProvider, "SUN": SUNProvider}
 
 
-def own_name(provider: Symmetry) -> str:
-    """The repr, unless that is Python's default, which holds an address."""
-    kind: Any = type(provider)
-    default = kind.__repr__ is object.__repr__
-    return str(kind.__name__) if default else repr(provider)
-
-
-def write_symmetry(provider: Any, own: dict[str, Symmetry]) -> list[Any]:
+def write_symmetry(provider: Symmetry, own: dict[str, Symmetry]) -> Record:
     """A record of the symmetry; those that are not built in join `own`."""
     if type(provider) is ProductProvider:
         return ["product", *(write_symmetry(f, own) for f in provider.factors)]
     for name, single in SINGLE.items():
         if provider == single:
             return [name]
-    for name, family in FAMILIES.items():
-        if type(provider) is family:
-            return [name, provider.n]
-    if own.setdefault(name := own_name(provider), provider) != provider:
+    if type(provider) is ZNProvider:
+        return ["ZN", provider.n]
+    if type(provider) is SUNProvider:
+        return ["SUN", provider.n]
+    # Python's default repr holds an address, which differs from run to run.
+    has_repr = type(provider).__repr__ is not object.__repr__
+    name = repr(provider) if has_repr else type(provider).__name__
+    if own.setdefault(name, provider) != provider:
         raise ValueError(
             f"two unequal symmetries are both called {name}; make the class "
             "a frozen dataclass, or give it __repr__, __eq__ and __hash__"
@@ -235,25 +244,38 @@ def write_symmetry(provider: Any, own: dict[str, Symmetry]) -> list[Any]:
     return ["own", name]
 
 
-def read_symmetry(record: list[Any], own: Mapping[str, Symmetry]) -> Any:
-    kind, *details = record
-    if kind == "product":
-        return ProductProvider(read_symmetry(f, own) for f in details)
-    if kind in SINGLE:
-        return SINGLE[kind]
-    if kind in FAMILIES:
-        return FAMILIES[kind](*details)
-    if kind != "own":
-        raise ValueError(f"this version of tenet has no symmetry {kind!r}")
-    if details[0] not in own:
-        raise ValueError(
-            f"it uses the symmetry {details[0]}, which is not built in; "
-            "pass that to load, as in load(path, symmetries=[...])"
-        )
-    return own[details[0]]
+# %% [markdown]
+# Reading looks the name up, and so can find nothing that we have not listed.
 
 
-def fields_of(sector: Sector) -> list[Any] | None:
+# %% tags=["export"]
+def read_symmetry(record: Record, own: Mapping[str, Symmetry]) -> Symmetry:
+    """The symmetry of this record, built in or from `own`."""
+    match record:
+        case ["product", *factors]:
+            return ProductProvider(read_symmetry(f, own) for f in factors)
+        case [name] if name in SINGLE:
+            return SINGLE[name]
+        case ["ZN", n]:
+            return ZNProvider(n)
+        case ["SUN", n]:
+            return SUNProvider(n)
+        case ["own", name] if name in own:
+            return own[name]
+        case ["own", name]:
+            raise ValueError(
+                f"it uses the symmetry {name}, which is not built in; "
+                "pass that to load, as in load(path, symmetries=[...])"
+            )
+    raise ValueError(f"this version of tenet has no symmetry {record[0]!r}")
+
+
+# %% [markdown]
+# A sector is written as the list of its fields, and each field likewise.
+
+
+# %% tags=["export"]
+def _fields_of(sector: Sector) -> list[Sector] | None:
     """The parts of a compound sector."""
     if type(sector) is ProductSector:
         return list(sector.components)
@@ -263,11 +285,12 @@ def fields_of(sector: Sector) -> list[Any] | None:
     return list(sector) if isinstance(sector, tuple) else None
 
 
-def write_sector(sector: Sector) -> Any:
+def _write_sector(sector: Sector) -> Record:
+    """The record of a sector, which does not say its type."""
     if isinstance(sector, enum.Enum):
         return sector.name
-    if (parts := fields_of(sector)) is not None:
-        return [write_sector(part) for part in parts]
+    if (parts := _fields_of(sector)) is not None:
+        return [_write_sector(part) for part in parts]
     if isinstance(sector, Fraction):
         return [sector.numerator, sector.denominator]
     if isinstance(sector, np.generic):
@@ -280,37 +303,41 @@ def write_sector(sector: Sector) -> Any:
     )
 
 
-def read_sector(record: Any, like: Sector) -> Sector:
-    """The sector of this record, with the types that `like` has."""
-    kind: Any = type(like)
-    if isinstance(like, enum.Enum):
+# %% [markdown]
+# To read a sector back we need its type, and the symmetry's `unit` is a
+# specimen of that. A sector that is built otherwise would be lost, so we try
+# reading at once, while the user can still do something about it.
+
+
+# %% tags=["export"]
+def _read_sector(record: Record, specimen: Sector) -> Sector:
+    """The sector of this record, with the types that the specimen has."""
+    kind = type(specimen)
+    if isinstance(specimen, enum.Enum):
         return kind[record]
     if not isinstance(record, list):
         return record
-    if isinstance(like, Fraction):
+    if isinstance(specimen, Fraction):
         return Fraction(*map(int, record))
-    models = fields_of(like) or []
-    parts = [
-        read_sector(part, models[i] if i < len(models) else None)
-        for i, part in enumerate(record)
-    ]
+    specimens = iter(_fields_of(specimen) or [])
+    parts = [_read_sector(part, next(specimens, None)) for part in record]
     if kind is ProductSector:
         return ProductSector(parts)
-    if dataclasses.is_dataclass(like):
-        names = [f.name for f in dataclasses.fields(like) if f.init]
+    if dataclasses.is_dataclass(specimen):
+        names = [f.name for f in dataclasses.fields(specimen) if f.init]
         return kind(**dict(zip(names, parts, strict=True)))
-    return kind(*parts) if hasattr(like, "_fields") else tuple(parts)
+    return kind(*parts) if hasattr(specimen, "_fields") else tuple(parts)
 
 
-def read_sectors(provider: Symmetry, records: Iterable[Any]) -> list[Sector]:
-    unit = provider.unit
-    return [provider.coerce(read_sector(record, unit)) for record in records]
+def read_sectors(provider: Symmetry, records: list[Record]) -> list[Sector]:
+    """The symmetry's sectors that have these records."""
+    return [provider.coerce(_read_sector(x, provider.unit)) for x in records]
 
 
-def write_sectors(provider: Symmetry, sectors: Iterable[Sector]) -> list[Any]:
+def write_sectors(provider: Symmetry, sectors: Iterable[Sector]) -> Record:
     """Records that are sure to be read back as the same sectors."""
     sectors = list(sectors)
-    records = [write_sector(sector) for sector in sectors]
+    records = [_write_sector(sector) for sector in sectors]
     with contextlib.suppress(TypeError, ValueError, LookupError):
         if read_sectors(provider, records) == sectors:
             return records
@@ -345,15 +372,12 @@ assert write_sectors(quarks, [quarks.coerce((1, (1, 0)))]) == [[[1], [[1, 0]]]]
 # take up its rows. A tree takes one row for each combination of copies on
 # its legs, the last leg running fastest. The matrices follow one another in
 # the order of their trees, each row by row.
-#
-# To load, we look up each of the file's trees among our own. Usually they
-# are in our order already, and the data are used as they were read.
 
 # %% tags=["export"] module="tenet.storage.blocks"
 """Label the rows and columns of a tensor's matrices by their trees."""
 
 
-def trees_in(side: Fused, labels: SectorList) -> tuple[Indices, Indices]:
+def _trees_in(side: Fused, labels: SectorList) -> tuple[Indices, Indices]:
     """The trees that end in the given sectors: which sector, which tree."""
     forest = side.forest
     places = positions(labels, forest.coupled)
@@ -363,7 +387,7 @@ def trees_in(side: Fused, labels: SectorList) -> tuple[Indices, Indices]:
 
 def tree_table(side: Fused, labels: SectorList) -> tuple[list[Sector], Matrix]:
     """The sorted lines, and the table with axes tree, leg, column."""
-    forest, (_, trees) = side.forest, trees_in(side, labels)
+    forest, (_, trees) = side.forest, _trees_in(side, labels)
     totals = forest.lines[trees]
     used = np.flatnonzero(np.bincount(totals.ravel())).tolist()
     used.sort(key=forest.names.__getitem__)
@@ -375,6 +399,12 @@ def tree_table(side: Fused, labels: SectorList) -> tuple[list[Sector], Matrix]:
     return [forest.names[x] for x in used], table.astype(small)
 
 
+# %% [markdown]
+# To load, we translate the file's numbers for sectors and lines into ours,
+# and look up each of its trees in our own table.
+
+
+# %% tags=["export"]
 def find_trees(
     side: Fused,
     labels: SectorList,
@@ -382,7 +412,7 @@ def find_trees(
     lines: list[Sector],
     table: Matrix,
 ) -> Indices:
-    """For each tree of a file, its position in `trees_in`.
+    """For each tree of a file, its position in `tree_table`.
 
     `sectors` has those of each leg, in the order of the file.
     """
@@ -398,22 +428,23 @@ def find_trees(
     theirs[..., 1] = np.take([number[x] for x in lines], theirs[..., 1])
     if np.array_equal(theirs, ours):
         return np.arange(len(ours))
-    require(theirs.min() >= 0 and theirs.max() <= ours.max(), fault)
-    both = np.concatenate([ours, theirs]).reshape(2 * len(ours), -1)
-    our_codes, codes = np.split(row_codes(both), 2)
-    require(np.array_equal(np.sort(our_codes), np.sort(codes)), fault)
-    return our_codes.argsort()[codes.argsort().argsort()]
+    index = {tree.tobytes(): i for i, tree in enumerate(ours.astype(np.intp))}
+    found = [index.get(tree.tobytes(), -1) for tree in theirs]
+    require(sorted(found) == list(range(len(ours))), fault)
+    return np.array(found)
 
 
-def in_order(trees: Indices) -> bool:
-    return bool((trees == np.arange(len(trees))).all())
+# %% [markdown]
+# Usually the trees are in our order already, and the data are used as they
+# were read. Otherwise we permute the rows and columns of every matrix.
 
 
-def rows_by_sector(
+# %% tags=["export"]
+def _rows_by_sector(
     side: Fused, labels: SectorList, found: Indices
 ) -> dict[int, Indices]:
     """For each sector in the file's order, where each of our rows is."""
-    sector, trees = (column[found] for column in trees_in(side, labels))
+    sector, trees = (column[found] for column in _trees_in(side, labels))
     which, offset = ragged(side.dims[trees].prod(axis=1))
     rows, sector = side.places[0][trees][which] + offset, sector[which]
     starts = np.flatnonzero(np.diff(sector, prepend=-1))
@@ -426,19 +457,18 @@ def rearrange(
     structure: Structure, found: list[Indices], data: Matrix, diagonal: bool
 ) -> Matrix:
     """A file's data in our order, given its trees on the two sides."""
-    if all(map(in_order, found)):
+    if all(np.array_equal(trees, np.sort(trees)) for trees in found):
         return data
-    rows, cols = (
-        rows_by_sector(side, structure.labels, trees)
-        for side, trees in zip((structure.rows, structure.cols), found)
-    )
+    rows = _rows_by_sector(structure.rows, structure.labels, found[0])
+    cols = _rows_by_sector(structure.cols, structure.labels, found[1])
     require(list(rows) == list(cols), "its two sides differ in sector order")
     parts, start = {}, 0
     for c in rows:
         orders = (rows[c],) if diagonal else (rows[c], cols[c])
         shape = tuple(map(len, orders))
-        part = data[start : (start := start + math.prod(shape))]
-        parts[c] = part.reshape(shape)[np.ix_(*orders)]
+        end = start + math.prod(shape)
+        parts[c] = data[start:end].reshape(shape)[np.ix_(*orders)]
+        start = end
     return np.concatenate([parts[c] for c in sorted(parts)], axis=None)
 
 
@@ -470,6 +500,8 @@ def rearrange(
 # A tensor has two `sides`, the codomain and the domain, each with its
 # `lines` and the name of its table of `trees`. If it is `diagonal`, the
 # array `data` holds only the diagonal of each matrix.
+#
+# Many tensors share a space or a side, and the writer stores it only once.
 
 # %% tags=["export"] module="tenet.storage.records"
 """Nested Python values as JSON records and arrays, and back."""
@@ -477,26 +509,32 @@ def rearrange(
 DEEPEST = 100
 
 
-class Writer:
-    """Turns values into records, collecting their spaces and arrays."""
+class _Writer:
+    """The arrays, spaces and sides that a header refers to."""
 
-    def __init__(self) -> None:
+    def __init__(self, own: dict[str, Symmetry]) -> None:
+        """Start empty; symmetries that are not built in will join `own`."""
+        self.own = own
         self.arrays: dict[str, Matrix] = {}
         self.spaces: dict[GradedSpace, int] = {}
-        self.sides: dict[Any, dict[str, Any]] = {}
-        self.own: dict[str, Symmetry] = {}
+        self.sides: dict[object, Record] = {}
 
     def array(self, values: Matrix) -> str:
-        self.arrays[name := str(len(self.arrays))] = values
+        """The name under which the array will be stored."""
+        name = str(len(self.arrays))
+        self.arrays[name] = values
         return name
 
     def space(self, space: GradedSpace) -> int:
+        """The position of the space in the header."""
         return self.spaces.setdefault(space, len(self.spaces))
 
-    def leg(self, leg: Leg) -> list[Any]:
+    def leg(self, leg: Leg) -> Record:
+        """The leg's space, its side, and whether it is dual."""
         return [self.space(leg.space), leg.side.value, leg.dual]
 
-    def side(self, side: Fused, labels: SectorList) -> dict[str, Any]:
+    def side(self, side: Fused, labels: SectorList) -> Record:
+        """The lines and the table of trees of a codomain or domain."""
         if (key := (side.forest.legs, labels)) not in self.sides:
             lines, table = tree_table(side, labels)
             self.sides[key] = {
@@ -505,76 +543,106 @@ class Writer:
             }
         return self.sides[key]
 
-    def tensor(self, t: SymmetricTensor) -> dict[str, Any]:
-        blocks, backend = t.blocks, t.blocks.backend
-        if backend.is_traced(blocks.array):
-            raise TypeError("cannot save inside jax.jit, grad or vmap")
-        sides = t.structure.rows, t.structure.cols
-        square = sides[0].factors == sides[1].factors
-        diagonal = square and isinstance(blocks, Diagonal)
-        return {
-            "symmetry": write_symmetry(t.provider, self.own),
-            "legs": [self.leg(leg) for leg in t.legs],
-            "sides": [self.side(side, t.structure.labels) for side in sides],
-            "data": self.array(
-                backend.to_host(blocks.array if diagonal else t.data)
-            ),
-            "diagonal": diagonal,
-        }
 
-    def value(self, x: Any, trail: tuple[Any, ...] = ()) -> Any:
-        """The record of `x`, which the keys in `trail` lead to."""
-        if len(trail) > DEEPEST:
-            raise ValueError(
-                f"cannot save what is nested over {DEEPEST} deep, or "
-                "contains itself"
-            )
-        if x is None or type(x) in (bool, int, str):
-            return x
-        if type(x) in (float, complex):
-            return [type(x).__name__, repr(x)]
-        if isinstance(x, SymmetricTensor):
-            return ["tensor", self.tensor(x)]
-        if isinstance(x, Leg):
-            return ["leg", *self.leg(x)]
-        if isinstance(x, GradedSpace):
-            return ["space", self.space(x)]
-        if isinstance(x, Symmetry):
-            return ["symmetry", write_symmetry(x, self.own)]
-        if isinstance(x, list | tuple):
-            items = [self.value(y, (*trail, i)) for i, y in enumerate(x)]
-            return ["list" if isinstance(x, list) else "tuple", *items]
-        if isinstance(x, Mapping):
-            items = [
-                [self.value(part, (*trail, key)) for part in (key, y)]
-                for key, y in x.items()
-            ]
-            return ["dict", *items]
-        if isinstance(x, np.str_):
-            return str(x)
-        plain = type(x) is np.ndarray or type(x).__module__.startswith("jax")
-        if plain or isinstance(x, np.generic):
-            array = np.asarray(x)
-            if array.dtype.kind in "biufc":
-                return ["array" if plain else "scalar", self.array(array)]
-        raise TypeError(
-            f"cannot save the {type(x).__name__} at "
-            f"obj{''.join(f'[{key!r}]' for key in trail)}: only tensors, "
-            "spaces, legs, symmetries, numbers, strings, numeric arrays, "
-            "and dicts, lists and tuples of them"
+# %% [markdown]
+# Whatever library holds the entries, its backend brings them to NumPy. The
+# format calls a tensor `diagonal` only if its two sides have the same spaces
+# and arrows, since the rows and the columns then have the same trees.
+
+
+# %% tags=["export"]
+def _on_host(backend: Backend, array: Array) -> Matrix:
+    """The array on NumPy, unless it is traced."""
+    if backend.is_traced(array):
+        raise TypeError("cannot save inside jax.jit, grad or vmap")
+    return backend.to_host(array)
+
+
+def _write_tensor(writer: _Writer, t: SymmetricTensor) -> Record:
+    """The record of a tensor."""
+    rows, cols, labels = t.structure.rows, t.structure.cols, t.structure.labels
+    diagonal = isinstance(t.blocks, Diagonal) and rows.factors == cols.factors
+    blocks = t.blocks if diagonal else t.blocks.full()
+    return {
+        "symmetry": write_symmetry(t.provider, writer.own),
+        "legs": [writer.leg(leg) for leg in t.legs],
+        "sides": [writer.side(rows, labels), writer.side(cols, labels)],
+        "data": writer.array(_on_host(blocks.backend, blocks.array)),
+        "diagonal": diagonal,
+    }
+
+
+# %% [markdown]
+# Containers are written by recursion. We carry along the keys that led to a
+# value, so that an error can say where in a large checkpoint it lies. A
+# subclass of NumPy's array, such as a masked one, is refused: it would come
+# back as something else.
+
+
+# %% tags=["export"]
+def _write(writer: _Writer, x: Any, keys: tuple[object, ...] = ()) -> Record:
+    """The record of the value `x`, to which these keys lead."""
+    if len(keys) > DEEPEST:
+        raise ValueError(
+            f"cannot save what is nested over {DEEPEST} deep, or "
+            "contains itself"
         )
-
-    def header(self, x: Any) -> dict[str, Any]:
-        content = self.value(x)
-        spaces = [
-            {
-                "symmetry": write_symmetry(v.provider, self.own),
-                "sectors": write_sectors(v.provider, v.labels.sectors),
-                "degeneracies": list(map(int, v.degeneracies)),
-            }
-            for v in self.spaces
+    if x is None or type(x) in (bool, int, str, np.str_):
+        return x
+    if type(x) in (float, complex):
+        return [type(x).__name__, repr(x)]
+    if isinstance(x, SymmetricTensor):
+        return ["tensor", _write_tensor(writer, x)]
+    if isinstance(x, Leg):
+        return ["leg", *writer.leg(x)]
+    if isinstance(x, GradedSpace):
+        return ["space", writer.space(x)]
+    if isinstance(x, Symmetry):
+        return ["symmetry", write_symmetry(x, writer.own)]
+    if isinstance(x, list | tuple):
+        items = [_write(writer, y, (*keys, i)) for i, y in enumerate(x)]
+        return ["list" if isinstance(x, list) else "tuple", *items]
+    if isinstance(x, Mapping):
+        items = [
+            [_write(writer, part, (*keys, key)) for part in (key, y)]
+            for key, y in x.items()
         ]
-        return {"spaces": spaces, "content": content}
+        return ["dict", *items]
+    if isinstance(x, np.generic) and x.dtype.kind in "biufc":
+        return ["scalar", writer.array(np.asarray(x))]
+    is_subclass = isinstance(x, np.ndarray) and type(x) is not np.ndarray
+    if not is_subclass and (backend := owner_of(x)):
+        array = _on_host(backend, x)
+        if array.dtype.kind in "biufc":
+            return ["array", writer.array(array)]
+    place = "".join(f"[{key!r}]" for key in keys)
+    raise TypeError(
+        f"cannot save the {type(x).__name__} at obj{place}: only tensors, "
+        "spaces, legs, symmetries, numbers, strings, numeric arrays, "
+        "and dicts, lists and tuples of them"
+    )
+
+
+# %% [markdown]
+# Once the content is written, we know which spaces it needs.
+
+
+# %% tags=["export"]
+def encode(
+    obj: object, own: dict[str, Symmetry]
+) -> tuple[Record, dict[str, Matrix]]:
+    """A header and its arrays; symmetries that are not built in join `own`."""
+    writer = _Writer(own)
+    content = _write(writer, obj)
+    spaces = [
+        {
+            "symmetry": write_symmetry(v.provider, own),
+            "sectors": write_sectors(v.provider, v.labels.sectors),
+            "degeneracies": list(map(int, v.degeneracies)),
+        }
+        for v in writer.spaces
+    ]
+    return {"spaces": spaces, "content": content}, writer.arrays
 
 
 # %% [markdown]
@@ -586,7 +654,7 @@ class Writer:
 
 
 # %% tags=["export"]
-def check_fusable(legs: tuple[Leg, ...]) -> None:
+def _check_fusable(legs: tuple[Leg, ...]) -> None:
     """Refuse legs whose sectors are too large to fuse."""
     for side in Side:
         qdims = [x.space.labels.qdims.tolist() for x in legs if x.side is side]
@@ -596,14 +664,15 @@ def check_fusable(legs: tuple[Leg, ...]) -> None:
 
 
 class Reader:
-    """The inverse of `Writer`."""
+    """The spaces, arrays and symmetries that a header refers to."""
 
     def __init__(
         self,
+        spaces: list[Record],
         arrays: Archive | dict[str, Matrix],
-        spaces: list[Any],
         own: Mapping[str, Symmetry],
     ) -> None:
+        """Build the spaces, and note the file's order of their sectors."""
         self.arrays, self.own = arrays, own
         self.sectors: dict[int, list[Sector]] = {}
         self.spaces: dict[int, GradedSpace] = {}
@@ -614,79 +683,87 @@ class Reader:
             self.spaces[i] = GradedSpace.new(provider, list(table))
 
     def leg(self, space: int, side: str, dual: bool) -> Leg:
+        """The leg that has this record."""
         return Leg(self.spaces[space], Side(side), dual)
 
-    def tensor(self, record: dict[str, Any]) -> SymmetricTensor:
-        provider = read_symmetry(record["symmetry"], self.own)
-        legs = tuple(self.leg(*leg) for leg in record["legs"])
-        limits.check_limit(len(legs), "MAX_LEGS", "legs")
-        check_fusable(legs)
-        structure = structure_of(provider, legs)
-        sides = structure.rows, structure.cols
-        found = [
-            find_trees(
-                side,
-                structure.labels,
-                [self.sectors[record["legs"][axis][0]] for axis in axes],
-                read_sectors(provider, saved["lines"]),
-                self.arrays[saved["trees"]],
-            )
-            for side, axes, saved in zip(
-                sides,
-                (structure.out_axes, structure.in_axes),
-                record["sides"],
-                strict=True,
-            )
-        ]
-        data, size = self.arrays[record["data"]], structure.packing.size
-        if diagonal := record["diagonal"]:
-            square = sides[0].factors == sides[1].factors
-            alike = np.array_equal(found[0], found[1])
-            require(square and alike, "a diagonal is oblong")
-            size = sum(structure.rows.totals)
-        require(data.dtype.char in "fdFD", f"a tensor of type {data.dtype}")
-        require(
-            data.shape == (size,),
-            f"a tensor of {size} entries has data of shape {data.shape}",
-        )
-        data = rearrange(structure, found, data, diagonal)
-        kind = Diagonal if diagonal else Blocks
-        return wrap(structure, kind(structure.packing, data))
 
-    def value(self, record: Any) -> Any:
-        match record:
-            case None | bool() | int() | str():
-                return record
-            case ["list", *items]:
-                return [self.value(item) for item in items]
-            case ["tuple", *items]:
-                return tuple(self.value(item) for item in items)
-            case ["dict", *items]:
-                return {self.value(key): self.value(x) for key, x in items}
-            case ["float", str(number)]:
-                return float(number)
-            case ["complex", str(number)]:
-                return complex(number)
-            case ["array", name]:
-                return self.arrays[name]
-            case ["scalar", name]:
-                return self.arrays[name][()]
-            case ["symmetry", symmetry]:
-                return read_symmetry(symmetry, self.own)
-            case ["space", space]:
-                return self.spaces[space]
-            case ["leg", space, side, dual]:
-                return self.leg(space, side, dual)
-            case ["tensor", tensor]:
-                return self.tensor(tensor)
-        raise ValueError(f"the file is damaged: a record {record!r:.60}")
+# %% [markdown]
+# A tensor's legs fix its structure. The file's trees and the number of its
+# entries must then agree with that.
+
+
+# %% tags=["export"]
+def _read_tensor(reader: Reader, record: Record) -> SymmetricTensor:
+    """The tensor that has this record."""
+    provider = read_symmetry(record["symmetry"], reader.own)
+    legs = tuple(reader.leg(*leg) for leg in record["legs"])
+    limits.check_limit(len(legs), "MAX_LEGS", "legs")
+    _check_fusable(legs)
+    structure = structure_of(provider, legs)
+    rows, cols = structure.rows, structure.cols
+    sides = (rows, structure.out_axes), (cols, structure.in_axes)
+    found = []
+    for (side, axes), saved in zip(sides, record["sides"], strict=True):
+        sectors = [reader.sectors[record["legs"][axis][0]] for axis in axes]
+        lines = read_sectors(provider, saved["lines"])
+        table = reader.arrays[saved["trees"]]
+        found.append(find_trees(side, structure.labels, sectors, lines, table))
+    data, size = reader.arrays[record["data"]], structure.packing.size
+    if diagonal := record["diagonal"]:
+        same_trees = np.array_equal(found[0], found[1])
+        square = rows.factors == cols.factors
+        require(square and same_trees, "a diagonal is oblong")
+        size = sum(rows.totals)
+    require(data.dtype.char in "fdFD", f"a tensor of type {data.dtype}")
+    require(
+        data.shape == (size,),
+        f"a tensor of {size} entries has data of shape {data.shape}",
+    )
+    data = rearrange(structure, found, data, diagonal)
+    kind = Diagonal if diagonal else Blocks
+    return wrap(structure, kind(structure.packing, data))
+
+
+# %% [markdown]
+# The rest is the table of kinds, with one case for each.
+
+
+# %% tags=["export"]
+def decode(reader: Reader, record: Record) -> Any:
+    """The value that has this record."""
+    match record:
+        case None | bool() | int() | str():
+            return record
+        case ["list", *items]:
+            return [decode(reader, item) for item in items]
+        case ["tuple", *items]:
+            return tuple(decode(reader, item) for item in items)
+        case ["dict", *items]:
+            return {decode(reader, key): decode(reader, x) for key, x in items}
+        case ["float", str(number)]:
+            return float(number)
+        case ["complex", str(number)]:
+            return complex(number)
+        case ["array", name]:
+            return reader.arrays[name]
+        case ["scalar", name]:
+            return reader.arrays[name][()]
+        case ["symmetry", symmetry]:
+            return read_symmetry(symmetry, reader.own)
+        case ["space", space]:
+            return reader.spaces[space]
+        case ["leg", space, side, dual]:
+            return reader.leg(space, side, dual)
+        case ["tensor", tensor]:
+            return _read_tensor(reader, tensor)
+    raise ValueError(f"the file is damaged: a record {record!r:.60}")
 
 
 # %% [markdown]
 # ## The two functions
 #
-# A damaged file can trip the zip reader, the JSON parser or our own code in
-# many ways. The caller should have to catch only one of them.
+# Saving encodes everything first, so an object that cannot be saved leaves
+# the disk untouched.
 
 # %% tags=["export"] module="tenet.storage.files"
 """Save and load."""
@@ -694,7 +771,7 @@ class Reader:
 VERSION = 1
 
 
-def save(obj: Any, path: str | os.PathLike[str]) -> None:
+def save(obj: object, path: str | os.PathLike[str]) -> None:
     """Write tensors to a file, from which `load` returns them bit for bit.
 
     Parameters
@@ -721,14 +798,19 @@ def save(obj: Any, path: str | os.PathLike[str]) -> None:
         raise TypeError(
             f"expected save(obj, path), with a path, not {type(path).__name__}"
         )
-    writer = Writer()
-    text = json.dumps({"version": VERSION, **writer.header(obj)})
-    header = np.frombuffer(text.encode(), np.uint8)
+    header, arrays = encode(obj, {})
+    text = json.dumps({"version": VERSION, **header}).encode()
     with replacing(os.fsdecode(path)) as file:
-        write_arrays(file, {"tenet": header, **writer.arrays})
+        write_arrays(file, {"tenet": np.frombuffer(text, np.uint8), **arrays})
 
 
-def read_file(file: BinaryIO, own: Mapping[str, Symmetry]) -> Any:
+# %% [markdown]
+# Loading begins with the version, since a newer file may differ in all else.
+
+
+# %% tags=["export"]
+def _read_file(file: BinaryIO, own: Mapping[str, Symmetry]) -> Any:
+    """The object in an open file."""
     arrays = Archive(file)
     if "tenet.npy" not in arrays.zip.namelist():
         raise ValueError("it is an archive, but not written by tenet.save")
@@ -740,9 +822,15 @@ def read_file(file: BinaryIO, own: Mapping[str, Symmetry]) -> Any:
             f"it has format version {version}, and this tenet reads up to "
             f"{VERSION}; upgrade tenet"
         )
-    return Reader(arrays, header["spaces"], own).value(header["content"])
+    return decode(Reader(header["spaces"], arrays, own), header["content"])
 
 
+# %% [markdown]
+# A damaged file can trip the zip reader, the JSON parser or our own code in
+# many ways. The caller should have to catch only one of them.
+
+
+# %% tags=["export"]
 def load(
     path: str | os.PathLike[str],
     *,
@@ -772,7 +860,7 @@ def load(
         write_symmetry(provider, own)
     with open(name := os.fsdecode(path), "rb") as file:
         try:
-            return read_file(file, own)
+            return _read_file(file, own)
         except MemoryError:
             raise
         except Exception as error:
@@ -855,22 +943,23 @@ plt.show()
 # %% tags=["export"] module="tenet.storage.legs"
 """A tensor's legs as bytes, for ``jax.export``."""
 
+# Not a cache: a symmetry that was dropped from here could not be read back.
 WRITTEN: dict[str, Symmetry] = {}
 
 
 def to_bytes(structure: Structure) -> bytes:
     """The symmetry and the legs, as JSON."""
-    writer = Writer()
-    header = writer.header((structure.provider, structure.legs))
-    WRITTEN.update(writer.own)
+    own: dict[str, Symmetry] = {}
+    header, _ = encode((structure.provider, structure.legs), own)
+    WRITTEN.update(own)
     return json.dumps(header).encode()
 
 
 def from_bytes(text: bytes) -> Structure:
     """The inverse of `to_bytes`."""
     header = json.loads(bytes(text))
-    reader = Reader({}, header["spaces"], WRITTEN)
-    return structure_of(*reader.value(header["content"]))
+    reader = Reader(header["spaces"], {}, WRITTEN)
+    return structure_of(*decode(reader, header["content"]))
 
 
 # %%

@@ -10,14 +10,14 @@ import os
 import stat
 import zipfile
 from collections.abc import Iterator, Mapping
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
-from tenet.blocks.packing import Matrix
+from tenet.blocks.packing import Array, Matrix
 
 
-def replaceable(path: str) -> os.stat_result | None:
+def _replaceable(path: str) -> os.stat_result | None:
     """The status of the file at `path`, if any; raise if it must stay."""
     if not os.path.basename(path) or os.path.isdir(path):
         raise IsADirectoryError(errno.EISDIR, "expected a file name", path)
@@ -35,11 +35,12 @@ def replaceable(path: str) -> os.stat_result | None:
 @contextlib.contextmanager
 def replacing(path: str) -> Iterator[BinaryIO]:
     """A new file, which takes the place of `path` once it is complete."""
-    old, target = replaceable(path), os.path.realpath(path)
+    old, target = _replaceable(path), os.path.realpath(path)
     folder = os.path.dirname(target)
     temporary = os.path.join(folder, f".tenet-{os.urandom(8).hex()}.tmp")
 
     def create(name: str, flags: int) -> int:
+        """Open the temporary file; an error names its folder."""
         try:
             return os.open(name, flags, 0o600 if old else 0o666)
         except OSError as error:
@@ -68,30 +69,26 @@ def replacing(path: str) -> Iterator[BinaryIO]:
         os.fsync(entry)
 
 
-CHUNK = 2**18  # bytes that stay in cache between the copy and the checksum
+def write_arrays(file: BinaryIO, arrays: Mapping[str, Matrix]) -> None:
+    """Write a .npz archive, little-endian and row by row."""
+    portable: dict[str, Array] = {
+        name: np.asarray(array, array.dtype.newbyteorder("<"), order="C")
+        for name, array in arrays.items()
+    }
+    np.savez(file, **portable)
 
 
-def require(condition: Any, otherwise: str) -> None:
+def require(condition: bool, otherwise: str) -> None:
+    """Refuse the file unless the condition holds."""
     if not condition:
         raise ValueError(f"the file is damaged: {otherwise}")
-
-
-def write_arrays(file: BinaryIO, arrays: Mapping[str, Matrix]) -> None:
-    """An uncompressed, little-endian archive, without any time stamp."""
-    with zipfile.ZipFile(file, "w") as archive:
-        for name, given in arrays.items():
-            array = np.asarray(given, given.dtype.newbyteorder("<"), "C")
-            header = np.lib.format.header_data_from_array_1_0(array)
-            entry = zipfile.ZipInfo(f"{name}.npy")
-            with archive.open(entry, "w", force_zip64=True) as member:
-                np.lib.format.write_array_header_1_0(member, header)
-                member.write(array.reshape(-1).view(np.uint8).data)
 
 
 class Archive:
     """The arrays of a file, each read on request and at most once."""
 
     def __init__(self, file: BinaryIO) -> None:
+        """Read the table of contents."""
         self.unread = os.fstat(file.fileno()).st_size
         if file.read(2) != b"PK":
             raise ValueError("it is not a .npz file written by tenet.save")
@@ -99,25 +96,28 @@ class Archive:
         self.arrays: dict[str, Matrix] = {}
 
     def __getitem__(self, name: str) -> Matrix:
+        """The array of that name, in this machine's byte order."""
         if name not in self.arrays:
-            self.arrays[name] = self.read(self.zip.getinfo(f"{name}.npy"))
+            entry = self.zip.getinfo(f"{name}.npy")
+            self._check(entry)
+            with self.zip.open(entry) as member:
+                array = np.lib.format.read_array(member, allow_pickle=False)
+            native = array.dtype.newbyteorder("=")
+            self.arrays[name] = array.astype(native, copy=False)
         return self.arrays[name]
 
-    def read(self, entry: zipfile.ZipInfo) -> Matrix:
+    def _check(self, entry: zipfile.ZipInfo) -> None:
+        """Raise unless the file holds the numbers that an entry declares."""
         name = entry.filename
         if entry.compress_type != zipfile.ZIP_STORED:
             raise ValueError(f"{name} is compressed; tenet.save never is")
         self.unread -= entry.file_size
         require(self.unread >= 0, f"{name} is longer than the file")
         with self.zip.open(entry) as member:
-            np.lib.format.read_magic(member)
-            shape, fortran, dtype = np.lib.format.read_array_header_1_0(member)
-            require(dtype.kind in "biufc", f"{name} does not hold numbers")
-            size = math.prod(shape) * dtype.itemsize
+            version = np.lib.format.read_magic(member)
+            require(version == (1, 0), f"{name} has .npy version {version}")
+            shape, _, dtype = np.lib.format.read_array_header_1_0(member)
             left = entry.file_size - member.tell()
-            require(size == left, f"{name} declares {shape} in {left} bytes")
-            raw = np.empty(size, np.uint8)
-            for start in range(0, size, CHUNK):
-                raw.data[start : start + CHUNK] = member.read(CHUNK)
-        array = raw.view(dtype).reshape(shape, order="F" if fortran else "C")
-        return array.astype(dtype.newbyteorder("="), copy=False)
+        require(dtype.kind in "biufc", f"{name} does not hold numbers")
+        size = math.prod(shape) * dtype.itemsize
+        require(size == left, f"{name} declares {shape} in {left} bytes")

@@ -11,11 +11,10 @@ from tenet.blocks.packing import Indices, Matrix, ragged
 from tenet.storage.archive import require
 from tenet.structure.layout import Fused, Structure, positions
 from tenet.structure.spaces import SectorList
-from tenet.structure.tables import row_codes
 from tenet.symmetry.protocol import Sector
 
 
-def trees_in(side: Fused, labels: SectorList) -> tuple[Indices, Indices]:
+def _trees_in(side: Fused, labels: SectorList) -> tuple[Indices, Indices]:
     """The trees that end in the given sectors: which sector, which tree."""
     forest = side.forest
     places = positions(labels, forest.coupled)
@@ -25,7 +24,7 @@ def trees_in(side: Fused, labels: SectorList) -> tuple[Indices, Indices]:
 
 def tree_table(side: Fused, labels: SectorList) -> tuple[list[Sector], Matrix]:
     """The sorted lines, and the table with axes tree, leg, column."""
-    forest, (_, trees) = side.forest, trees_in(side, labels)
+    forest, (_, trees) = side.forest, _trees_in(side, labels)
     totals = forest.lines[trees]
     used = np.flatnonzero(np.bincount(totals.ravel())).tolist()
     used.sort(key=forest.names.__getitem__)
@@ -44,7 +43,7 @@ def find_trees(
     lines: list[Sector],
     table: Matrix,
 ) -> Indices:
-    """For each tree of a file, its position in `trees_in`.
+    """For each tree of a file, its position in `tree_table`.
 
     `sectors` has those of each leg, in the order of the file.
     """
@@ -60,22 +59,17 @@ def find_trees(
     theirs[..., 1] = np.take([number[x] for x in lines], theirs[..., 1])
     if np.array_equal(theirs, ours):
         return np.arange(len(ours))
-    require(theirs.min() >= 0 and theirs.max() <= ours.max(), fault)
-    both = np.concatenate([ours, theirs]).reshape(2 * len(ours), -1)
-    our_codes, codes = np.split(row_codes(both), 2)
-    require(np.array_equal(np.sort(our_codes), np.sort(codes)), fault)
-    return our_codes.argsort()[codes.argsort().argsort()]
+    index = {tree.tobytes(): i for i, tree in enumerate(ours.astype(np.intp))}
+    found = [index.get(tree.tobytes(), -1) for tree in theirs]
+    require(sorted(found) == list(range(len(ours))), fault)
+    return np.array(found)
 
 
-def in_order(trees: Indices) -> bool:
-    return bool((trees == np.arange(len(trees))).all())
-
-
-def rows_by_sector(
+def _rows_by_sector(
     side: Fused, labels: SectorList, found: Indices
 ) -> dict[int, Indices]:
     """For each sector in the file's order, where each of our rows is."""
-    sector, trees = (column[found] for column in trees_in(side, labels))
+    sector, trees = (column[found] for column in _trees_in(side, labels))
     which, offset = ragged(side.dims[trees].prod(axis=1))
     rows, sector = side.places[0][trees][which] + offset, sector[which]
     starts = np.flatnonzero(np.diff(sector, prepend=-1))
@@ -88,17 +82,16 @@ def rearrange(
     structure: Structure, found: list[Indices], data: Matrix, diagonal: bool
 ) -> Matrix:
     """A file's data in our order, given its trees on the two sides."""
-    if all(map(in_order, found)):
+    if all(np.array_equal(trees, np.sort(trees)) for trees in found):
         return data
-    rows, cols = (
-        rows_by_sector(side, structure.labels, trees)
-        for side, trees in zip((structure.rows, structure.cols), found)
-    )
+    rows = _rows_by_sector(structure.rows, structure.labels, found[0])
+    cols = _rows_by_sector(structure.cols, structure.labels, found[1])
     require(list(rows) == list(cols), "its two sides differ in sector order")
     parts, start = {}, 0
     for c in rows:
         orders = (rows[c],) if diagonal else (rows[c], cols[c])
         shape = tuple(map(len, orders))
-        part = data[start : (start := start + math.prod(shape))]
-        parts[c] = part.reshape(shape)[np.ix_(*orders)]
+        end = start + math.prod(shape)
+        parts[c] = data[start:end].reshape(shape)[np.ix_(*orders)]
+        start = end
     return np.concatenate([parts[c] for c in sorted(parts)], axis=None)

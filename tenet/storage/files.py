@@ -12,13 +12,13 @@ import numpy as np
 
 from tenet.storage.archive import Archive, replacing, require, write_arrays
 from tenet.storage.names import write_symmetry
-from tenet.storage.records import Reader, Writer
+from tenet.storage.records import Reader, decode, encode
 from tenet.symmetry.protocol import Symmetry
 
 VERSION = 1
 
 
-def save(obj: Any, path: str | os.PathLike[str]) -> None:
+def save(obj: object, path: str | os.PathLike[str]) -> None:
     """Write tensors to a file, from which `load` returns them bit for bit.
 
     Parameters
@@ -45,14 +45,14 @@ def save(obj: Any, path: str | os.PathLike[str]) -> None:
         raise TypeError(
             f"expected save(obj, path), with a path, not {type(path).__name__}"
         )
-    writer = Writer()
-    text = json.dumps({"version": VERSION, **writer.header(obj)})
-    header = np.frombuffer(text.encode(), np.uint8)
+    header, arrays = encode(obj, {})
+    text = json.dumps({"version": VERSION, **header}).encode()
     with replacing(os.fsdecode(path)) as file:
-        write_arrays(file, {"tenet": header, **writer.arrays})
+        write_arrays(file, {"tenet": np.frombuffer(text, np.uint8), **arrays})
 
 
-def read_file(file: BinaryIO, own: Mapping[str, Symmetry]) -> Any:
+def _read_file(file: BinaryIO, own: Mapping[str, Symmetry]) -> Any:
+    """The object in an open file."""
     arrays = Archive(file)
     if "tenet.npy" not in arrays.zip.namelist():
         raise ValueError("it is an archive, but not written by tenet.save")
@@ -64,7 +64,7 @@ def read_file(file: BinaryIO, own: Mapping[str, Symmetry]) -> Any:
             f"it has format version {version}, and this tenet reads up to "
             f"{VERSION}; upgrade tenet"
         )
-    return Reader(arrays, header["spaces"], own).value(header["content"])
+    return decode(Reader(header["spaces"], arrays, own), header["content"])
 
 
 def load(
@@ -96,7 +96,7 @@ def load(
         write_symmetry(provider, own)
     with open(name := os.fsdecode(path), "rb") as file:
         try:
-            return read_file(file, own)
+            return _read_file(file, own)
         except MemoryError:
             raise
         except Exception as error:

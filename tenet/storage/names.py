@@ -8,7 +8,7 @@ import dataclasses
 import enum
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from tenet.symmetry.protocol import Sector, Symmetry
 from tenet.symmetry.su2 import SU2
 from tenet.symmetry.sun import SUNProvider
 
+Record: TypeAlias = Any  # what JSON can hold
 SINGLE = {
     "Trivial": Trivial,
     "Z2": Z2,
@@ -28,27 +29,23 @@ SINGLE = {
     "Fibonacci": Fibonacci,
     "Ising": Ising,
 }
-FAMILIES: dict[str, Any] = {"ZN": ZNProvider, "SUN": SUNProvider}
 
 
-def own_name(provider: Symmetry) -> str:
-    """The repr, unless that is Python's default, which holds an address."""
-    kind: Any = type(provider)
-    default = kind.__repr__ is object.__repr__
-    return str(kind.__name__) if default else repr(provider)
-
-
-def write_symmetry(provider: Any, own: dict[str, Symmetry]) -> list[Any]:
+def write_symmetry(provider: Symmetry, own: dict[str, Symmetry]) -> Record:
     """A record of the symmetry; those that are not built in join `own`."""
     if type(provider) is ProductProvider:
         return ["product", *(write_symmetry(f, own) for f in provider.factors)]
     for name, single in SINGLE.items():
         if provider == single:
             return [name]
-    for name, family in FAMILIES.items():
-        if type(provider) is family:
-            return [name, provider.n]
-    if own.setdefault(name := own_name(provider), provider) != provider:
+    if type(provider) is ZNProvider:
+        return ["ZN", provider.n]
+    if type(provider) is SUNProvider:
+        return ["SUN", provider.n]
+    # Python's default repr holds an address, which differs from run to run.
+    has_repr = type(provider).__repr__ is not object.__repr__
+    name = repr(provider) if has_repr else type(provider).__name__
+    if own.setdefault(name, provider) != provider:
         raise ValueError(
             f"two unequal symmetries are both called {name}; make the class "
             "a frozen dataclass, or give it __repr__, __eq__ and __hash__"
@@ -56,25 +53,28 @@ def write_symmetry(provider: Any, own: dict[str, Symmetry]) -> list[Any]:
     return ["own", name]
 
 
-def read_symmetry(record: list[Any], own: Mapping[str, Symmetry]) -> Any:
-    kind, *details = record
-    if kind == "product":
-        return ProductProvider(read_symmetry(f, own) for f in details)
-    if kind in SINGLE:
-        return SINGLE[kind]
-    if kind in FAMILIES:
-        return FAMILIES[kind](*details)
-    if kind != "own":
-        raise ValueError(f"this version of tenet has no symmetry {kind!r}")
-    if details[0] not in own:
-        raise ValueError(
-            f"it uses the symmetry {details[0]}, which is not built in; "
-            "pass that to load, as in load(path, symmetries=[...])"
-        )
-    return own[details[0]]
+def read_symmetry(record: Record, own: Mapping[str, Symmetry]) -> Symmetry:
+    """The symmetry of this record, built in or from `own`."""
+    match record:
+        case ["product", *factors]:
+            return ProductProvider(read_symmetry(f, own) for f in factors)
+        case [name] if name in SINGLE:
+            return SINGLE[name]
+        case ["ZN", n]:
+            return ZNProvider(n)
+        case ["SUN", n]:
+            return SUNProvider(n)
+        case ["own", name] if name in own:
+            return own[name]
+        case ["own", name]:
+            raise ValueError(
+                f"it uses the symmetry {name}, which is not built in; "
+                "pass that to load, as in load(path, symmetries=[...])"
+            )
+    raise ValueError(f"this version of tenet has no symmetry {record[0]!r}")
 
 
-def fields_of(sector: Sector) -> list[Any] | None:
+def _fields_of(sector: Sector) -> list[Sector] | None:
     """The parts of a compound sector."""
     if type(sector) is ProductSector:
         return list(sector.components)
@@ -84,11 +84,12 @@ def fields_of(sector: Sector) -> list[Any] | None:
     return list(sector) if isinstance(sector, tuple) else None
 
 
-def write_sector(sector: Sector) -> Any:
+def _write_sector(sector: Sector) -> Record:
+    """The record of a sector, which does not say its type."""
     if isinstance(sector, enum.Enum):
         return sector.name
-    if (parts := fields_of(sector)) is not None:
-        return [write_sector(part) for part in parts]
+    if (parts := _fields_of(sector)) is not None:
+        return [_write_sector(part) for part in parts]
     if isinstance(sector, Fraction):
         return [sector.numerator, sector.denominator]
     if isinstance(sector, np.generic):
@@ -101,37 +102,34 @@ def write_sector(sector: Sector) -> Any:
     )
 
 
-def read_sector(record: Any, like: Sector) -> Sector:
-    """The sector of this record, with the types that `like` has."""
-    kind: Any = type(like)
-    if isinstance(like, enum.Enum):
+def _read_sector(record: Record, specimen: Sector) -> Sector:
+    """The sector of this record, with the types that the specimen has."""
+    kind = type(specimen)
+    if isinstance(specimen, enum.Enum):
         return kind[record]
     if not isinstance(record, list):
         return record
-    if isinstance(like, Fraction):
+    if isinstance(specimen, Fraction):
         return Fraction(*map(int, record))
-    models = fields_of(like) or []
-    parts = [
-        read_sector(part, models[i] if i < len(models) else None)
-        for i, part in enumerate(record)
-    ]
+    specimens = iter(_fields_of(specimen) or [])
+    parts = [_read_sector(part, next(specimens, None)) for part in record]
     if kind is ProductSector:
         return ProductSector(parts)
-    if dataclasses.is_dataclass(like):
-        names = [f.name for f in dataclasses.fields(like) if f.init]
+    if dataclasses.is_dataclass(specimen):
+        names = [f.name for f in dataclasses.fields(specimen) if f.init]
         return kind(**dict(zip(names, parts, strict=True)))
-    return kind(*parts) if hasattr(like, "_fields") else tuple(parts)
+    return kind(*parts) if hasattr(specimen, "_fields") else tuple(parts)
 
 
-def read_sectors(provider: Symmetry, records: Iterable[Any]) -> list[Sector]:
-    unit = provider.unit
-    return [provider.coerce(read_sector(record, unit)) for record in records]
+def read_sectors(provider: Symmetry, records: list[Record]) -> list[Sector]:
+    """The symmetry's sectors that have these records."""
+    return [provider.coerce(_read_sector(x, provider.unit)) for x in records]
 
 
-def write_sectors(provider: Symmetry, sectors: Iterable[Sector]) -> list[Any]:
+def write_sectors(provider: Symmetry, sectors: Iterable[Sector]) -> Record:
     """Records that are sure to be read back as the same sectors."""
     sectors = list(sectors)
-    records = [write_sector(sector) for sector in sectors]
+    records = [_write_sector(sector) for sector in sectors]
     with contextlib.suppress(TypeError, ValueError, LookupError):
         if read_sectors(provider, records) == sectors:
             return records

@@ -19,6 +19,8 @@ from hypothesis import strategies as st
 
 import tenet
 from tenet import IN, OUT, FusionTree, GradedSpace, Leg, SymmetricTensor
+from tenet.backends.reference import ReferenceBackend
+from tenet.backends.registry import using
 from tenet.symmetry import (
     SU2,
     U1,
@@ -110,6 +112,40 @@ def test_a_diagonal_stays_small_whatever_was_computed(path):
     tenet.save(again(one, path), path)
     assert path.read_bytes() == before and len(before) < 6000
     assert_identical(tenet.load(path), one)
+
+
+def test_a_diagonal_is_never_filled_in(path, on):
+    one = on(tenet.identity(GradedSpace.new(U1, {0: 90_000})))
+    assert "8,100,000,000 entries" in repr(one)
+    assert np.array_equal(again(one, path).blocks.array, np.ones(90_000))
+
+
+def test_an_array_of_any_backend_is_saved(path):
+    @dataclass
+    class Box:
+        inside: np.ndarray
+
+    class Boxes(ReferenceBackend):
+        name = "boxes"
+
+        def owns(self, array):
+            return isinstance(array, Box)
+
+        def to_host(self, array):
+            return array.inside
+
+    with using(Boxes()):
+        assert again(Box(np.arange(3)), path).tolist() == [0, 1, 2]
+
+
+def test_equal_arrays_make_equal_files(path):
+    x, files = np.arange(6.0).reshape(2, 3), set()
+    for same in x, np.asfortranarray(x), x.astype(">f8"):
+        tenet.save(same, path)
+        files.add(path.read_bytes())
+    assert len(files) == 1
+    with zipfile.ZipFile(path) as archive:
+        assert {entry.date_time[0] for entry in archive.infolist()} == {1980}
 
 
 plain = (
@@ -322,12 +358,12 @@ def test_what_could_not_be_loaded_is_not_saved(tmp_path):
 @pytest.mark.parametrize("error", [OSError, KeyboardInterrupt])
 @pytest.mark.parametrize(
     "step",
-    ["numpy.lib.format.write_array_header_1_0", "os.fsync", "os.replace"],
+    ["numpy.lib.format.write_array", "os.fsync", "os.replace"],
 )
 def test_a_failed_write_leaves_the_old_file(
     tmp_path, monkeypatch, step, error
 ):
-    def fail(*arguments):
+    def fail(*arguments, **options):
         raise error
 
     tenet.save(SMALL, tmp_path / "x")
@@ -416,6 +452,15 @@ def test_an_array_cannot_declare_more_than_the_file_holds(path):
             archive.getinfo("tenet.npy").file_size += excess
         with pytest.raises(ValueError, match=message):
             tenet.load(path)
+
+
+def test_only_the_npy_version_that_we_check_is_read(path):
+    member = io.BytesIO()
+    np.lib.format.write_array(member, np.ones(3), version=(2, 0))
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("tenet.npy", member.getvalue())
+    with pytest.raises(ValueError, match="npy version"):
+        tenet.load(path)
 
 
 @pytest.mark.parametrize(
