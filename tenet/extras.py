@@ -4,10 +4,10 @@
 from __future__ import annotations
 
 import importlib
-from typing import Any
+from types import ModuleType
 
 
-def require(module: str, user: str, extra: str | None = None) -> Any:
+def require(module: str, user: str, extra: str | None = None) -> ModuleType:
     """Import a module, or say who needs it and how to get it."""
     package = module.partition(".")[0]
     try:

@@ -17,7 +17,7 @@ from tenet.symmetry.protocol import twist_of
 from tenet.tensor import SymmetricTensor, check_tensor
 
 
-def check_crossings(structure: Structure, ignore_signs: bool) -> None:
+def _check_crossings(structure: Structure, ignore_signs: bool) -> None:
     """Raise unless the legs can be permuted like the axes of an array."""
     dense_shape(structure)  # refuses anyons, whatever the flag says
     if as_flag(ignore_signs, "ignore_signs"):
@@ -40,7 +40,7 @@ def check_crossings(structure: Structure, ignore_signs: bool) -> None:
                 )
 
 
-def as_names(inds: Iterable[str], rank: int) -> tuple[str, ...]:
+def _as_names(inds: Iterable[str], rank: int) -> tuple[str, ...]:
     """Accept one distinct name for each axis."""
     if isinstance(inds, Set) or not hasattr(inds, "__iter__"):
         raise TypeError(f"expected a sequence of index names, not {inds!r}")
@@ -84,8 +84,8 @@ def to_quimb(
     """
     quimb = require("quimb.tensor", "tenet.to_quimb")
     check_tensor(t)
-    names = as_names(inds, t.ndim)
-    check_crossings(t.structure, ignore_signs)
+    names = _as_names(inds, t.ndim)
+    _check_crossings(t.structure, ignore_signs)
     # No `left_inds`: quimb would take them as a promise of an isometry.
     return quimb.Tensor(to_dense(t), inds=names, tags=tags)
 
@@ -130,7 +130,7 @@ def from_quimb(
             f"expected a quimb Tensor, not {type(tensor).__name__}; contract "
             "a network first, and use tenet.from_dense for an array"
         )
-    names = as_names(tensor.inds, tensor.ndim)
+    names = _as_names(tensor.inds, tensor.ndim)
     if isinstance(legs, Mapping):
         if set(legs) != set(names):
             raise ValueError(
@@ -139,7 +139,7 @@ def from_quimb(
             )
         tensor, legs = tensor.transpose(*legs), list(legs.values())
     structure = as_structure(legs)
-    check_crossings(structure, ignore_signs)
+    _check_crossings(structure, ignore_signs)
     if (shape := dense_shape(structure)) != tuple(tensor.shape):
         raise ValueError(
             f"the indices {tensor.inds} have sizes {tensor.shape}, but the "
