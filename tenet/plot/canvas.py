@@ -1,15 +1,15 @@
-# Exported from notebooks/8_edges/03_plot.py
+# Exported from notebooks/8_edges/04_plot.py
 """What the plots share: axes, labels and magnitudes."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from tenet.backends.registry import backend_of
 from tenet.blocks.packing import Matrix
+from tenet.blocks.storage import Blocks
 from tenet.display import name_of
 from tenet.extras import require
 from tenet.structure.spaces import SectorList
@@ -40,7 +40,7 @@ def blank(ax: Axes, reason: str) -> Axes:
     return ax
 
 
-def room(ax: Axes) -> Matrix:
+def size_in_points(ax: Axes) -> Matrix:
     """The width and height of the axes, in points."""
     box, scale = ax.get_window_extent(), 72 / ax.figure.dpi
     return np.array([box.width * scale, box.height * scale])
@@ -54,40 +54,37 @@ def label_sectors(
     Sector i lies between `edges` i and i + 1. Large `sizes` go first.
     """
     centres = (edges[:-1] + edges[1:]) / 2
-    places = centres * room(ax)[side] / (edges[-1] - edges[0])
+    places = centres * size_in_points(ax)[side] / (edges[-1] - edges[0])
     chosen: list[int] = []
-    free = np.ones(len(places), bool)
-    for i in np.argsort(-sizes, kind="stable").tolist():
-        if free[i]:
+    for i in np.argsort(-sizes, kind="stable"):
+        if all(abs(places[i] - places[j]) > 14 for j in chosen):
             chosen.append(i)
-            free &= abs(places - places[i]) > 14
     chosen.sort()
     names = [name_of(labels.provider, labels.sectors[i]) for i in chosen]
     widths = np.array([6.5 * len(name) for name in names])
-    crowded = (widths[:-1] + widths[1:]) / 2 > np.diff(places[chosen])
+    overlaps = (widths[:-1] + widths[1:]) / 2 > np.diff(places[chosen])
     (ax.xaxis, ax.yaxis)[side].set_ticks(
         centres[chosen],
         names,
         fontsize=9,
-        rotation=90 if side == 0 and crowded.any() else 0,
+        rotation=90 if side == 0 and overlaps.any() else 0,
         **LITERAL,
     )
 
 
-def strokes(ax: Axes, segments: Iterable[Any], **style: Any) -> None:
+def strokes(ax: Axes, segments: Sequence[object], **style: Any) -> None:
     """Draw segments ``(x0, y0, x1, y1)`` as one artist, which is quick."""
-    ends = np.array(list(segments), float).reshape(-1, 2, 2)
+    ends = np.array(segments, float).reshape(-1, 2, 2)
     gaps = np.full((len(ends), 1, 2), np.nan)
     ax.plot(*np.hstack([ends, gaps]).reshape(-1, 2).T, **style)
 
 
-def magnitudes_of(t: SymmetricTensor) -> Matrix:
-    """The moduli of the buffer, or of the diagonal if only that is held."""
-    data = t.blocks.array
-    if backend_of(data).is_traced(data):
+def magnitudes_of(t: SymmetricTensor) -> Blocks:
+    """The moduli of the stored entries, on NumPy."""
+    backend, array = t.blocks.backend, t.blocks.array
+    if backend.is_traced(array):
         raise TypeError(
             "a traced tensor has no values to draw; return it from the "
             "function under jit, grad or vmap, and plot it outside"
         )
-    moduli: Matrix = np.abs(backend_of(data).to_host(data))
-    return moduli
+    return t.blocks.with_array(np.abs(backend.to_host(array)))

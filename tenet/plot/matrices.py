@@ -1,4 +1,4 @@
-# Exported from notebooks/8_edges/03_plot.py
+# Exported from notebooks/8_edges/04_plot.py
 """The picture of a tensor's coupled-sector matrices."""
 
 from __future__ import annotations
@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tenet.blocks.packing import Indices, Matrix, Packing
+from tenet.blocks.packing import Indices, Matrix
+from tenet.blocks.storage import Blocks, Diagonal
 from tenet.display import counted
 from tenet.plot.canvas import (
     Axes,
@@ -24,39 +25,61 @@ from tenet.tensor import SymmetricTensor, check_tensor
 PIXELS = 200
 
 
-def pooled(values: Matrix, packing: Packing, steps: Indices) -> Matrix:
+def _pooled(moduli: Blocks, steps: Indices) -> Matrix:
     """The maximum over each tile of the block-diagonal matrix.
 
     A tile spans `steps` rows and columns, and is -1 if no block meets it.
     """
+    values, packing = moduli.array, moduli.packing
     ends = np.cumsum(packing.shapes, axis=0)
     image = np.full(-(-ends[-1] // steps), -1.0)
-    diagonal = values.size != packing.size
     for (span, shape), corner in zip(packing.parts, ends - packing.shapes):
         first, last = corner // steps, (corner + shape - 1) // steps + 1
-        part = np.zeros(1) if diagonal else values[span].reshape(shape)
-        for axis in () if diagonal else (1, 0):
+        tiles = image[first[0] : last[0], first[1] : last[1]]
+        if isinstance(moduli, Diagonal):
+            tiles[:] = 0  # the diagonal itself is drawn below
+            continue
+        part = values[span].reshape(shape)
+        for axis in 1, 0:
             cuts = np.arange(first[axis], last[axis]) * steps[axis]
             cuts = np.maximum(cuts - corner[axis], 0)
             part = np.maximum.reduceat(part, cuts, axis)
-        tile = image[first[0] : last[0], first[1] : last[1]]
-        np.maximum(tile, part, out=tile)
-    if diagonal:
-        tiles = np.arange(values.size) // steps[:, None]
+        np.maximum(tiles, part, out=tiles)
+    if isinstance(moduli, Diagonal):
+        rows, cols = np.arange(values.size) // steps[:, None]
         with np.errstate(invalid="ignore"):
-            np.maximum.at(image, tuple(tiles), values)
+            np.maximum.at(image, (rows, cols), values)
     return image
 
 
-def seams(side: Fused, labels: SectorList, gap: float) -> list[Indices]:
+def _paint(ax: Axes, moduli: Blocks, steps: Indices) -> None:
+    """Draw a pixel for each tile, and a colour bar."""
+    image = _pooled(moduli, steps)
+    bottom, right = image.shape * steps
+    finite = np.isfinite(image)
+    frame: dict[str, Any] = {
+        "extent": (0, right, bottom, 0),
+        "aspect": "auto",
+        "interpolation": "nearest",
+    }
+    entries = np.ma.masked_where(~finite | (image < 0), image)
+    largest = image[finite].max(initial=0) or 1
+    shown = ax.imshow(entries, cmap="viridis", vmin=0, vmax=largest, **frame)
+    if not finite.all():
+        ax.imshow(np.where(finite[..., None], 0, (1.0, 0, 0, 1)), **frame)
+    bar = ax.inset_axes((1.04, 0, 0.04, 1))
+    ax.figure.colorbar(shown, bar, label="modulus")
+
+
+def _seams(side: Fused, labels: SectorList, gap: float) -> list[Indices]:
     """Where each sector's trees meet, if on average `gap` or more apart."""
-    forest, first = side.forest, side.places[0]
-    return [
-        first[forest.starts[i] :][1 : forest.counts[i]]
-        if side.sizes[i] >= gap * forest.counts[i]
-        else first[:0]
-        for i in positions(labels, forest.coupled)
-    ]
+    forest, first_rows = side.forest, side.places[0]
+    seams = []
+    for i in positions(labels, forest.coupled):
+        start, count = forest.starts[i], forest.counts[i]
+        shown = count if side.sizes[i] >= gap * count else 0
+        seams.append(first_rows[start + 1 : start + shown])
+    return seams
 
 
 def blocks(t: SymmetricTensor, *, ax: Axes | None = None) -> Axes:
@@ -79,48 +102,24 @@ def blocks(t: SymmetricTensor, *, ax: Axes | None = None) -> Axes:
     'IN: 3 columns'
     """
     check_tensor(t)
-    values, structure = magnitudes_of(t), t.structure
-    labels, packing = structure.labels, structure.packing
+    moduli, labels = magnitudes_of(t), t.structure.labels
     ax = axes_for(ax, 5, 4)
-    if not packing.size:
+    if not moduli.packing.size:
         return blank(ax, "no blocks")
-    edges = np.cumsum([(0, 0), *packing.shapes], axis=0)
+    edges = np.cumsum([(0, 0), *moduli.packing.shapes], axis=0)
     height, width = edges[-1].tolist()
-    steps = -(-edges[-1] // PIXELS)
-    image = pooled(values, packing, steps)
-    bottom, right = (image.shape * steps).tolist()
-    finite = np.isfinite(image)
-    frame: dict[str, Any] = {
-        "extent": (0, right, bottom, 0),
-        "aspect": "auto",
-        "interpolation": "nearest",
-    }
-    shown = ax.imshow(
-        np.ma.masked_where(~finite | (image < 0), image),
-        cmap="viridis",
-        vmin=0,
-        vmax=image[finite].max(initial=0) or 1,
-        **frame,
-    )
-    if not finite.all():
-        ax.imshow(np.where(finite[..., None], 0, (1.0, 0, 0, 1)), **frame)
-    ax.figure.colorbar(
-        shown, ax.inset_axes((1.04, 0, 0.04, 1)), label="modulus"
-    )
-
-    rows = seams(structure.rows, labels, height / 40)
-    cols = seams(structure.cols, labels, width / 40)
+    _paint(ax, moduli, steps=-(-edges[-1] // PIXELS))
+    rows = _seams(t.structure.rows, labels, height / 40)
+    cols = _seams(t.structure.cols, labels, width / 40)
     lines = []
     for (y0, x0), (y1, x1), ys, xs in zip(edges, edges[1:], rows, cols):
         lines += [(x0, y, x1, y) for y in y0 + ys]
         lines += [(x, y0, x, y1) for x in x0 + xs]
     strokes(ax, lines, color="white", linewidth=1, solid_capstyle="butt")
-
     ax.set(xlim=(0, width), ylim=(height, 0))
     ax.set_xlabel("IN: " + counted(width, "column"))
     ax.set_ylabel("OUT: " + counted(height, "row"))
     ax.set_box_aspect(min(max(height / width, 0.4), 2.5))
-    for side in 0, 1:
-        along = edges[:, 1 - side]
+    for side, along in enumerate([edges[:, 1], edges[:, 0]]):
         label_sectors(ax, side, labels, along, np.diff(along))
     return ax

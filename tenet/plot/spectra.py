@@ -1,4 +1,4 @@
-# Exported from notebooks/8_edges/03_plot.py
+# Exported from notebooks/8_edges/04_plot.py
 """The picture of a spectrum, sector by sector."""
 
 from __future__ import annotations
@@ -24,40 +24,81 @@ from tenet.structure.spaces import GradedSpace
 from tenet.tensor import SymmetricTensor
 
 
-def levels(x: Any) -> tuple[GradedSpace, Matrix, Matrix]:
+def _levels(x: object) -> tuple[GradedSpace, Matrix, Matrix]:
     """A space, its magnitudes descending by sector, and which are kept."""
     if isinstance(x, BondSelection):
-        found = collections.defaultdict(list)
-        for value, sector, _ in x.kept + x.discarded:
-            found[sector].append(value)
-        counts = {sector: len(each) for sector, each in found.items()}
-        space = GradedSpace.new(x.bond.provider, counts)
-        values = np.concatenate([found[c] for c in space.labels.sectors])
-        ranks = np.array([x.bond.degeneracy(c) for c in space.labels.sectors])
-        column, index = ragged(np.array(space.degeneracies))
-        return space, values, index < ranks[column]
+        values, sectors, _ = zip(*x.kept, *x.discarded)
+        space = GradedSpace.new(x.bond.provider, collections.Counter(sectors))
+        columns = [space.labels.position[c] for c in sectors]
+        order = np.argsort(columns, kind="stable")
+        return space, np.array(values)[order], order < len(x.kept)
     if not isinstance(x, SymmetricTensor):
         kind = type(x).__name__
         raise TypeError(
             f"expected a BondSelection or a diagonal tensor, not {kind}"
         )
-    entries, packing = magnitudes_of(x), x.structure.packing
-    if not np.isfinite(entries).all():
+    moduli, labels = magnitudes_of(x), x.structure.labels
+    if not np.isfinite(moduli.array).all():
         raise ValueError("the tensor holds NaN or Inf; see tenet.plot.blocks")
-    whole = entries.size == packing.size
-    values = entries[packing.diagonal] if whole else entries
-    if np.count_nonzero(values) < np.count_nonzero(entries) or any(
-        m != n for m, n in packing.shapes
-    ):
+    diagonal = moduli.diagonal().astype(float)
+    oblong = any(m != n for m, n in moduli.packing.shapes)
+    if oblong or np.count_nonzero(diagonal) < np.count_nonzero(moduli.array):
         raise ValueError(
             "the tensor is not square and diagonal; plot the S of its `svd`, "
             "or the result of `select_bond`"
         )
-    labels = x.structure.labels
     space = GradedSpace(labels, tuple(x.structure.rows.counts(labels)))
     column, _ = ragged(np.array(space.degeneracies, np.intp))
-    values = values[np.lexsort((-values, column))].astype(float)
-    return space, values, np.ones(len(values), bool)
+    order = np.lexsort((-diagonal, column))
+    return space, diagonal[order], np.ones(len(order), bool)
+
+
+def _log_scale(ax: Axes, values: Matrix) -> Matrix:
+    """Fit a logarithmic axis to the values, and return their heights."""
+    zero = values == 0
+    decades = np.log10(values[~zero])
+    margin = min(max(0.06 * np.ptp(decades), 0.3), 5)
+    low, high = decades.min() - margin, decades.max() + margin
+    exponents = [low - 2 * margin * zero.any(), low - margin, high]
+    bottom, floor, top = 10 ** np.clip(exponents, -323, 308)
+    ax.set(yscale="log", ylim=(bottom, top))
+    return np.where(zero, floor, values)
+
+
+def _draw_levels(
+    ax: Axes, places: Matrix, values: Matrix, kept: Matrix, kept_name: str
+) -> None:
+    """Draw the points, the cut and a legend."""
+    heights, zero = _log_scale(ax, values), values == 0
+    size = min(max(60 / math.sqrt(len(values)), 1.5), 5)
+    style: dict[str, Any] = {
+        "linestyle": "",
+        "markersize": size,
+        "markeredgewidth": 0,
+        "rasterized": len(values) > 5000,
+    }
+    for shown, marker, color, label in (
+        (kept & ~zero, "o", ACCENT, kept_name),
+        (kept & zero, "v", ACCENT, f"{kept_name} (zero)"),
+        (~kept & ~zero, "o", GREY, "dropped"),
+        (~kept & zero, "v", GREY, "dropped (zero)"),
+    ):
+        if shown.any():
+            points = places[shown], heights[shown]
+            ax.plot(*points, marker=marker, c=color, label=label, **style)
+    if not kept.all():
+        cut = np.sqrt(heights[kept].min()) * np.sqrt(heights[~kept].max())
+        ax.axhline(cut, color=ALARM, ls="--", linewidth=1, label="cut")
+    if len(ax.lines) > 1:
+        ax.legend(
+            loc="lower right",
+            bbox_to_anchor=(1, 1),
+            ncols=5,
+            frameon=False,
+            fontsize=9,
+            borderaxespad=0,
+            markerscale=5 / size,
+        )
 
 
 def spectrum(
@@ -80,56 +121,20 @@ def spectrum(
     >>> tenet.plot.spectrum(one).lines[0].get_ydata()
     array([1., 1., 1.])
     """
-    space, values, kept = levels(x)
+    space, values, kept = _levels(x)
     ax = axes_for(ax, 6, 3.4)
     if not values.any():
         return blank(ax, "all values are zero" if values.size else "no values")
     counts = np.array(space.degeneracies)
     column, index = ragged(counts)
     places = column + 0.7 * ((index + 0.5) / counts[column] - 0.5)
-    zero = values == 0
-    decades = np.log10(values[~zero])
-    margin = min(max(0.06 * np.ptp(decades), 0.3), 5)
-    low, high = decades.min() - margin, decades.max() + margin
-    exponents = [low - 2 * margin * zero.any(), low - margin, high]
-    bottom, floor, top = 10 ** np.clip(exponents, -323, 308)
-    ax.set(yscale="log", ylim=(bottom, top))
-    heights = np.where(zero, floor, values)
-
-    style: dict[str, Any] = {
-        "linestyle": "",
-        "markersize": min(max(60 / math.sqrt(len(values)), 1.5), 5),
-        "markeredgewidth": 0,
-        "rasterized": len(values) > 5000,
-    }
-    first = "kept" if isinstance(x, BondSelection) else "value"
-    for part, color, name in (kept, ACCENT, first), (~kept, GREY, "dropped"):
-        for shown, marker, label in (
-            (part & ~zero, "o", name),
-            (part & zero, "v", f"{name} (zero)"),
-        ):
-            if shown.any():
-                points = places[shown], heights[shown]
-                ax.plot(*points, marker=marker, c=color, label=label, **style)
-    if not kept.all():
-        cut = np.sqrt(heights[kept].min()) * np.sqrt(heights[~kept].max())
-        ax.axhline(cut, color=ALARM, ls="--", linewidth=1, label="cut")
-    if len(ax.lines) > 1:
-        ax.legend(
-            loc="lower right",
-            bbox_to_anchor=(1, 1),
-            ncols=5,
-            frameon=False,
-            fontsize=9,
-            borderaxespad=0,
-            markerscale=5 / style["markersize"],
-        )
-
+    kept_name = "kept" if isinstance(x, BondSelection) else "value"
+    _draw_levels(ax, places, values, kept, kept_name)
     edges = np.arange(len(counts) + 1) - 0.5
     if len(counts) <= 40:
         ax.set_xticks(edges, minor=True)
         ax.tick_params(axis="x", which="minor", length=0)
         ax.grid(True, axis="x", which="minor", color=GREY, alpha=0.25)
     ax.set(xlim=edges[[0, -1]], xlabel="sector", ylabel="magnitude")
-    label_sectors(ax, 0, space.labels, edges, heights[index == 0])
+    label_sectors(ax, 0, space.labels, edges, values[index == 0])
     return ax

@@ -1,19 +1,17 @@
-# Exported from notebooks/8_edges/03_plot.py
+# Exported from notebooks/8_edges/04_plot.py
 """The picture of a fusion tree."""
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from tenet.display import ACCENT, counted, name_of
-from tenet.plot.canvas import LITERAL, Axes, axes_for, room, strokes
+from tenet.plot.canvas import LITERAL, Axes, axes_for, size_in_points, strokes
 from tenet.structure.trees import FusionTree
 from tenet.symmetry.protocol import Sector, Symmetry, multiplicity
 
 
-def fusions(
+def _fusions(
     tree: FusionTree, provider: Symmetry
 ) -> tuple[list[Sector], list[Sector], list[str]]:
     """The leaves, the total after each, and a mark for each vertex."""
@@ -42,8 +40,32 @@ def fusions(
                 f"{a} and {b} fuse to {c} in {counted(ways, 'way')}, so "
                 f"there is no vertex {vertex}"
             )
-        marks.append(str(vertex) if ways > 1 else "")
+        marks.append(f"μ={vertex}" if ways > 1 else "")
     return leaves, totals, marks
+
+
+def _label_tree(
+    ax: Axes, leaves: list[str], totals: list[str], marks: list[str]
+) -> None:
+    """Name the lines, and draw the vertices with their marks."""
+    n = len(totals)
+    across, down = size_in_points(ax) / (n + 1)
+    size = min(max(0.9 * min(across, down), 4), 10)
+    font = {"textcoords": "offset points", "fontsize": size, **LITERAL}
+    overlap = n > 1 and 0.6 * size * max(map(len, leaves)) > across
+    angle = 90 if overlap else 0
+    for k, name in enumerate(leaves):
+        ax.annotate(name, (k, 0), (0, 4), ha="center", rotation=angle, **font)
+    for k, name in enumerate(totals[1:-1], start=1):
+        middle = k / 2 + 0.25, -k - 0.5
+        ax.annotate(name, middle, (-5, -3), ha="right", va="center", **font)
+    root = (n - 1) / 2, -n
+    ax.annotate(totals[-1], root, (0, -4), ha="center", va="top", **font)
+    steps = np.arange(1, n)
+    ax.plot(steps / 2, -steps, "o", color=ACCENT, markersize=0.6 * size)
+    for k, mark in enumerate(marks, start=1):
+        if mark:
+            ax.annotate(mark, (k / 2, -k), (7, -3), va="center", **font)
 
 
 def tree(
@@ -70,10 +92,9 @@ def tree(
     >>> [text.get_text() for text in ax.texts]
     ['1', '2', '3']
     """
-    leaves, totals, marks = fusions(tree, provider)
+    leaves, totals, marks = _fusions(tree, provider)
     n, names = len(leaves), [name_of(provider, c) for c in leaves]
-    longest = max(map(len, names))
-    spare = 1 + 0.08 * longest  # inches for the labels
+    spare = 1 + 0.08 * max(map(len, names))  # inches for the labels
     ax = axes_for(ax, spare + min(0.7 * n, 10), spare + min(0.4 * n, 7))
     # Leg k starts at (k, 0), and joins the running total at (k / 2, -k).
     root = (n - 1) / 2
@@ -85,31 +106,6 @@ def tree(
         strokes(ax, some, color=ACCENT, linestyle=dashes, linewidth=1.8)
     ax.set(xlim=(-0.8, n - 0.2), ylim=(-n - 0.6, 0.6))
     ax.set_axis_off()
-
-    across, down = room(ax) / (n + 1)
-    size = min(max(0.9 * min(across, down), 4), 10)
-
-    def write(text: str, x: float, y: float, **style: Any) -> None:
-        ax.annotate(
-            text,
-            (x, y),
-            textcoords="offset points",
-            fontsize=size,
-            **LITERAL,
-            **style,
-        )
-
-    turn = 90 * (n > 1 and 0.6 * size * longest > across)
-    for k, name in enumerate(names if tree.uncoupled else []):
-        write(name, k, 0, xytext=(0, 4), ha="center", rotation=turn)
-    for k, total in enumerate(totals[1:-1], start=1):
-        name, x = name_of(provider, total), k / 2 + 0.25
-        write(name, x, -k - 0.5, xytext=(-5, -3), ha="right", va="center")
-    name = name_of(provider, totals[-1])
-    write(name, root, -n, xytext=(0, -4), ha="center", va="top")
-    steps = np.arange(1, n)
-    ax.plot(steps / 2, -steps, "o", color=ACCENT, markersize=0.6 * size)
-    for k, mark in enumerate(marks, start=1):
-        if mark:
-            write(f"μ={mark}", k / 2, -k, xytext=(7, -3), va="center")
+    total_names = [name_of(provider, c) for c in totals]
+    _label_tree(ax, names if tree.uncoupled else [], total_names, marks)
     return ax

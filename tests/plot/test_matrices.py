@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 import tenet
 from tenet import IN, OUT, GradedSpace, Leg, SymmetricTensor
 from tenet.blocks.packing import Packing
-from tenet.plot.matrices import pooled
+from tenet.blocks.storage import Blocks, Diagonal
+from tenet.plot.matrices import _pooled
 from tenet.symmetry import U1
 from tests.examples import matrix_map, tensors
 from tests.showing import axes, drawn
@@ -39,7 +40,8 @@ def test_a_pixel_is_the_maximum_of_its_tile(shapes, steps, diagonal):
         [whole[i : i + p, j : j + q].max() for j in range(0, n, q)]
         for i in range(0, m, p)
     ]
-    assert np.allclose(pooled(values, packing, np.array(steps)), expected)
+    moduli = (Diagonal if diagonal else Blocks)(packing, values)
+    assert np.allclose(_pooled(moduli, np.array(steps)), expected)
 
 
 def test_seams_part_the_trees():
