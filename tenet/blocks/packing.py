@@ -91,4 +91,5 @@ def spread(values: Matrix, packing: Packing, axis: int) -> Matrix:
     first_value = (cols.cumsum() - cols).repeat(rows)
     first_entry = widths.cumsum() - widths
     shifts = (first_value - first_entry).repeat(widths)
-    return values.take(np.arange(packing.size) + shifts)
+    by_column: Matrix = values[np.arange(packing.size) + shifts]
+    return by_column

@@ -88,7 +88,7 @@ def integer(value: int, c_type: IntegerType) -> object:
     return ctypes.byref(c_type(checked_size(value)))
 
 
-_address_of: Callable[[Matrix], object] = (ctypes.c_char * 0).from_buffer
+_address_of: Callable[..., object] = (ctypes.c_char * 0).from_buffer
 
 
 def call(name: str, char: str, **arguments: bytes | int | Matrix) -> int:

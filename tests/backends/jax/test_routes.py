@@ -9,7 +9,7 @@ from jax import export
 
 import tenet
 from tenet import IN, OUT, GradedSpace, Leg, SymmetricTensor, adjoint, linalg
-from tenet.backends.jax.stacks import arrange
+from tenet.blocks.stacks import arrange
 from tenet.symmetry import U1
 from tests.backends.jax.differences import central, direction, probe
 from tests.examples import assert_close, matrix_map
