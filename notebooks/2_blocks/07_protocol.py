@@ -339,7 +339,7 @@ def backend_of(*arrays: Array) -> Backend:
     """The backend that computes with these arrays."""
     found = host = _active.get(_registered)["numpy"]
     for array in arrays:
-        if host.owns(array) or found.owns(array):
+        if isinstance(array, np.ndarray) or found.owns(array):
             continue
         if (owner := owner_of(array)) is None:
             raise TypeError(

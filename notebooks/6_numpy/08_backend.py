@@ -274,6 +274,14 @@ class NumpyBackend(Backend):
             return flat.take(_transposition(packing)).conj()
         return transposed(flat, packing).conj()
 
+    def hermitian_part(
+        self, flat: Matrix, packing: Packing
+    ) -> Sequence[Array]:
+        """Blocks that are exactly Hermitian need no arithmetic."""
+        if (self.adjoint(flat, packing) == flat).all():
+            return flat, 0.0
+        return super().hermitian_part(flat, packing)
+
     def scale(
         self, flat: Matrix, packing: Packing, values: Matrix, axis: int
     ) -> Array:

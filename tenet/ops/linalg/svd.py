@@ -77,13 +77,14 @@ def svd(
     """
     t = lower(t, axes)
     frame, found = frame_of(t.structure, as_bond(bond)), t.blocks.svd()
-    if is_randomized(method) and bond is None:
-        raise ValueError(
-            "method='randomized' needs a `bond`; see svd_truncated"
-        )
-    if is_randomized(method) and (ranks := frame.ranks):
-        rng = np.random.default_rng(seed)
-        found = found.sketch(ranks, lambda _: ranks, rng)
+    if is_randomized(method):
+        if bond is None:
+            raise ValueError(
+                "method='randomized' needs a `bond`; see svd_truncated"
+            )
+        if ranks := frame.ranks:
+            rng = np.random.default_rng(seed)
+            found = found.sketch(ranks, lambda _: ranks, rng)
     factors = framed(t, frame, found.factors(frame.ranks))
     u, s, vh = gauged(factors, fix_phases)
     return u, s, vh
