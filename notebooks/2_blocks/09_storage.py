@@ -164,6 +164,10 @@ class Blocks:
         """The same storage, with other numbers in it."""
         return Blocks(self.packing, array)
 
+    def entrywise(self, f: Callable[[Array], Array]) -> Blocks:
+        """`f` of the stored numbers; it must take zero to zero."""
+        return self.with_array(f(self.array))
+
     def factor(self, packing: Packing, array: Array) -> Blocks:
         """The storage for vectors from a `Factorization` of these blocks."""
         return Blocks(packing, self.backend.asarray(array, self.array))
@@ -315,6 +319,10 @@ class Diagonal(Blocks):
     def with_values(self, values: Matrix) -> Blocks:
         """Other diagonals, from NumPy."""
         return self.with_array(self.backend.asarray(values, self.array))
+
+    def entrywise(self, f: Callable[[Array], Array]) -> Blocks:
+        """On NumPy, where no trace can hide the result."""
+        return self.with_values(f(self.values))
 
     def factor(self, packing: Packing, array: Array) -> Blocks:
         """Diagonal vectors, unless `Sorting` had to move or drop some."""

@@ -217,7 +217,7 @@ class SymmetricTensor:
 
     def __neg__(self) -> SymmetricTensor:
         """The negative."""
-        return wrap(self.structure, self.blocks.with_array(-self.blocks.array))
+        return wrap(self.structure, self.blocks.entrywise(lambda x: -x))
 
     def __eq__(self, other: object) -> bool:
         """Whether the legs and all the entries are the same."""

@@ -107,15 +107,15 @@ def as_scalar(value: object) -> Scalar:
 
 def _scaled(t: SymmetricTensor, by: Operation, x: Scalar) -> SymmetricTensor:
     """``by(t, x)``, entry by entry."""
-    array = t.blocks.array
-    if type(x) is not float:
-        backend = backend_of(array, x := as_array(x))
-        t = t.to_backend(backend.name)
-        array, dtype = t.blocks.array, t.dtype
-        if dtype_of(x).kind == "c":
-            dtype = np.promote_types(dtype, np.complex64)
-        x = backend.astype(backend.asarray(x, array), dtype)
-        array = backend.astype(array, dtype)
+    if isinstance(x, float | complex):
+        return wrap(t.structure, t.blocks.entrywise(lambda a: by(a, x)))
+    backend = backend_of(t.blocks.array, x)
+    t = t.to_backend(backend.name)
+    array, dtype = t.blocks.array, t.dtype
+    if dtype_of(x).kind == "c":
+        dtype = np.promote_types(dtype, np.complex64)
+    x = backend.astype(backend.asarray(x, array), dtype)
+    array = backend.astype(array, dtype)
     return wrap(t.structure, t.blocks.with_array(by(array, x)))
 
 
@@ -153,8 +153,9 @@ def weighted(t: SymmetricTensor, power: float) -> SymmetricTensor:
     if structure.provider.abelian or not array.size:
         return t
     weights = (structure.labels.qdims**power).astype(dtype_of(array))
-    weights = backend_of(array).asarray(weights.repeat(blocks.counts), array)
-    return wrap(structure, blocks.with_array(array * weights))
+    weights = weights.repeat(blocks.counts)
+    blocks = blocks.entrywise(lambda a: a * backend_of(a).asarray(weights, a))
+    return wrap(structure, blocks)
 
 
 def norm(t: SymmetricTensor) -> Scalar:

@@ -15,12 +15,12 @@ import numpy as np
 
 from tenet.arguments import as_tolerance
 from tenet.backends.protocol import Factorization
+from tenet.backends.registry import backend_of
 from tenet.blocks.packing import Array
-from tenet.blocks.storage import as_diagonal
 from tenet.ops.composition import adjoint
 from tenet.ops.linalg.eigh import lower_hermitian
 from tenet.ops.linalg.inverse import check_right_side, inv
-from tenet.ops.linalg.lowering import Axes, frame_of, framed, lower
+from tenet.ops.linalg.lowering import Axes, frame_of, framed, is_traced, lower
 from tenet.tensor import Scalar, SymmetricTensor, wrap
 
 
@@ -63,10 +63,10 @@ def _as_rtol(rtol: float | None, t: SymmetricTensor) -> float:
     return float(min(size * eps, eps**0.5))
 
 
-def _above_cutoff(s: SymmetricTensor, rtol: float) -> tuple[Array, Array]:
-    """The values of a diagonal tensor, and which of them count as non-zero."""
-    xp = s.blocks.backend.xp
-    values = xp.real(s.blocks.diagonal())
+def _above_cutoff(diagonal: Array, rtol: float) -> tuple[Array, Array]:
+    """The singular values, and which of them count as non-zero."""
+    xp = backend_of(diagonal).xp
+    values = xp.real(diagonal)
     return values, values > rtol * (xp.max(values) if values.size else 0)
 
 
@@ -83,7 +83,7 @@ def rank(
     backend, xp = t.blocks.backend, t.blocks.backend.xp
     constant = t.blocks.with_array(backend.stop_gradient(t.blocks.array))
     s = _spectrum(t, constant.svd())
-    values, large = _above_cutoff(s, _as_rtol(rtol, t))
+    values, large = _above_cutoff(s.blocks.diagonal(), _as_rtol(rtol, t))
     qdims = t.structure.labels.qdims.repeat(s.legs[0].space.degeneracies)
     if backend.is_traced(values):
         qdims = qdims.astype(values.dtype)
@@ -100,7 +100,7 @@ def cond(t: SymmetricTensor, axes: Axes = None) -> Scalar:
     shorter = min(t.structure.rows.dim, t.structure.cols.dim)
     if not bond.sectors or bond.dim < shorter - 0.5:
         return math.inf  # the dense map has zeros that no block accounts for
-    values, _ = _above_cutoff(s, 0)
+    values, _ = _above_cutoff(s.blocks.diagonal(), 0)
     smallest = xp.min(values)
     with np.errstate(all="ignore"):
         return xp.where(smallest == 0, np.inf, xp.max(values) / smallest)[()]
@@ -117,10 +117,13 @@ def _pinv_factors(
     """Two maps whose product is the pseudo-inverse of a lowered tensor."""
     rtol, frame = _as_rtol(rtol, t), frame_of(t.structure)
     u, s, vh = framed(t, frame, t.blocks.svd().basis_free_factors(rtol))
-    _, large = _above_cutoff(s, rtol)
-    masks = [s.blocks.backend.astype(x, s.dtype) for x in (large, ~large)]
-    bond = s.structure
-    keep, fill = (wrap(bond, as_diagonal(bond.packing, x)) for x in masks)
+    bond, values = s.structure, s.blocks.diagonal()
+    values = values if is_traced(s) else s.blocks.backend.to_host(values)
+    _, large = _above_cutoff(values, rtol)
+    masks = [backend_of(x).astype(x, s.dtype) for x in (large, ~large)]
+    keep, fill = (
+        wrap(bond, s.blocks.spectrum(bond.packing, x)) for x in masks
+    )
     # Inverting S as a map lets it carry its tangent under a trace.
     return adjoint(vh) @ (keep @ inv(keep @ s @ keep + fill)), adjoint(u)
 
