@@ -72,6 +72,13 @@ def _inverse_structure(structure: Structure) -> Structure:
 
 
 # %% tags=["export"]
+def _inverse(t: SymmetricTensor) -> SymmetricTensor:
+    """The inverse, which is not finite in the singular sectors."""
+    result = _inverse_structure(t.structure)
+    kernels = _solve_block, lambda d: [1 / d]
+    return wrap(result, *t.blocks.blockwise(*kernels, [result.packing]))
+
+
 def inv(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
     """The inverse of the map ``repartition(t, *axes)``.
 
@@ -86,12 +93,7 @@ def inv(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
     >>> tenet.linalg.inv(4 * one).data
     array([0.25])
     """
-    t = lower(t, axes)
-    result = _inverse_structure(t.structure)
-    found = t.blocks.blockwise(
-        _solve_block, lambda d: [1 / d], [result.packing]
-    )
-    return checked(wrap(result, *found), _SINGULAR, LinAlgError)
+    return checked(_inverse(lower(t, axes)), _SINGULAR, LinAlgError)
 
 
 def check_right_side(a: SymmetricTensor, b: SymmetricTensor) -> None:
@@ -121,7 +123,8 @@ def _solve(blocks: Blocks, a: SymmetricTensor, b: SymmetricTensor) -> Blocks:
 @_solve.register
 def _(blocks: Diagonal, a: SymmetricTensor, b: SymmetricTensor) -> Blocks:
     """For a diagonal `a`, a scaling."""
-    return (inv(a) @ b).blocks
+    with np.errstate(all="ignore"):
+        return (_inverse(a) @ b).blocks
 
 
 def solve(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
