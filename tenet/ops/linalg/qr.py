@@ -38,7 +38,8 @@ def _qr_block(
     if not positive:
         return q, r
     # The diagonal is real, so its signs have no derivative.
-    signs = phase_of(backend, backend.stop_gradient(xp.linalg.diagonal(r)))
+    diagonal = xp.real(xp.linalg.diagonal(backend.stop_gradient(r)))
+    signs = phase_of(backend, diagonal)
     return q * signs, signs[:, None] * r
 
 
