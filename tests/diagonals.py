@@ -101,7 +101,8 @@ CHEAP = {
     "allclose": lambda s: tenet.allclose(s, one(s)),
     "equal": lambda s: s == one(s),
     "add": lambda s: (s + s, s - one(s)),
-    "scalars": lambda s: (2 * s, s * 1j, -s, s / tenet.norm(s)),
+    "scalars": lambda s: (2 * s, s * 1j, -s, s / 3),
+    "normalize": lambda s: s / tenet.norm(s),
     "compose": lambda s: (s @ s, s @ thin(s), tenet.adjoint(thin(s)) @ s),
     "adjoint": lambda s: (tenet.adjoint(s), tenet.dagger(s)),
     "transpose": tenet.transpose,
@@ -113,7 +114,8 @@ CHEAP = {
         tenet.einsum("ab,ba->", s, s),
         tenet.einsum("ab,az->bz", s, tenet.adjoint(thin(s))),
     ),
-    "astype": lambda s: (s.astype(complex).astype(float), s.astype("f")),
+    "astype": lambda s: (s.astype(complex), s.astype("f")),
+    "astype_real": lambda s: s.astype(complex).astype(float),
     "pickle": lambda s: pickle.loads(pickle.dumps(s)),
     "deepcopy": copy.deepcopy,
     "repr": lambda s: (repr(s), s._repr_html_()),
@@ -135,7 +137,8 @@ def check_cost(operation, backend, orders=(1_000, 30_000)):
 
     The smaller order goes first, so that a failure does not fill the memory.
     """
-    operation(large_s(5, backend))  # imports are no part of the cost
+    # Imports and compilations are no part of the cost.
+    operation(large_s(orders[0], backend))
     for order in orders:
         s = large_s(order, backend)
         tracemalloc.start()

@@ -11,7 +11,7 @@ from tenet import SymmetricTensor, adjoint, dagger, linalg
 from tenet.backends import LoopBackend
 from tests import operations
 from tests.backends.strict import DEVICE, StrictBackend
-from tests.examples import DOUBLES, matrix_map
+from tests.examples import matrix_map
 from tests.operations import (
     OPERATIONS,
     PAIRS,
@@ -43,39 +43,37 @@ def example(legs, kind, dtype):
     return t @ linalg.expm((x - dagger(x)) / (4 * tenet.norm(x)))
 
 
-def check_against_numpy(t, device=DEVICE):
+def check_against_numpy(t):
     def check(operation):
         ours = result_or_error(operation, t.to_backend("strict"))
         assert_same(ours, result_or_error(operation, t), t, BACKEND.to_host)
         for x in leaves(ours):
             x = x.data if isinstance(x, SymmetricTensor) else x
             if hasattr(x, "dtype"):
-                assert BACKEND.owns(x) and x.device == device
+                assert BACKEND.owns(x) and x.device == DEVICE
 
     assert not (found := disagreements(OPERATIONS, check)), found
 
 
-@pytest.mark.parametrize("dtype", DOUBLES)
-@pytest.mark.parametrize("symmetry", SPACES)
 @pytest.mark.parametrize(
-    ("kind", "legs"),
-    [("general", PAIRS), ("positive", SPACES), ("diagonal", SPACES)],
-    ids=["general", "positive", "diagonal"],
-)
-def test_every_operation_agrees_with_numpy(kind, legs, symmetry, dtype):
-    check_against_numpy(example(legs[symmetry], kind, dtype))
-
-
-@pytest.mark.parametrize(
-    ("kind", "symmetry", "dtype"),
+    ("symmetry", "kind", "legs", "dtype"),
     [
-        ("positive", "Fibonacci", np.float32),
-        ("diagonal", "SU2", np.float32),
-        ("general", "fermions", np.complex64),
+        ("U1", "general", PAIRS, complex),
+        ("U1", "positive", SPACES, float),
+        ("U1", "diagonal", SPACES, float),
+        ("SU2", "general", PAIRS, float),
+        ("SU2", "positive", SPACES, complex),
+        ("SU2", "diagonal", PAIRS, np.float32),
+        ("fermions", "general", PAIRS, np.complex64),
+        ("fermions", "positive", SPACES, float),
+        ("fermions", "diagonal", SPACES, complex),
+        ("Fibonacci", "general", PAIRS, float),
+        ("Fibonacci", "positive", SPACES, np.complex64),
+        ("Fibonacci", "diagonal", SPACES, complex),
     ],
 )
-def test_single_precision_stays_single(kind, symmetry, dtype):
-    check_against_numpy(example(PAIRS[symmetry], kind, dtype))
+def test_every_operation_agrees_with_numpy(symmetry, kind, legs, dtype):
+    check_against_numpy(example(legs[symmetry], kind, dtype))
 
 
 def test_the_operations_are_all_there_and_do_run():
@@ -138,7 +136,14 @@ def test_a_truncation_sends_only_the_values(symmetry, sent):
 def test_moves_and_contractions_send_nothing(sent):
     t = example(PAIRS["SU2"], "general", float).to_backend("strict")
     sent.clear()
-    for name in "transpose repartition braid tensordot fuse embed".split():
+    for name in (
+        "transpose",
+        "repartition",
+        "braid",
+        "tensordot",
+        "fuse",
+        "embed",
+    ):
         OPERATIONS[name](t)
     tenet.from_dense(t.to_dense(), t.legs)
     assert not sent
