@@ -98,7 +98,7 @@ def test_null_spaces(t):
 def check_truncation(t, request, hermitian=False):
     """Rounding may break a tie either way, and else the bonds agree."""
     # Room for the largest multiplet, so that no tie decides on an error.
-    request = request | {"max_bond": request.get("max_bond", 999) + 3}
+    request = request | {"max_bond": request.get("max_bond", 999) + 4}
 
     def truncate(t):
         if hermitian:

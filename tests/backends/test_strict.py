@@ -211,5 +211,5 @@ def test_two_foreign_backends_do_not_mix(operation):
 def test_only_a_backend_can_be_registered():
     with pytest.raises(TypeError, match="instance of Backend"):
         tenet.backends.register(StrictBackend)
-    with pytest.raises(ValueError, match="strict"):
+    with pytest.raises(ValueError, match=r"one of .*'strict'"):
         matrix_map({0: [[1.0]]}).to_backend("stricter")
