@@ -155,6 +155,12 @@ class Blocks:
         """The diagonals, end to end."""
         return self.backend.take(self.array, self.packing.diagonal)
 
+    def beside(self, array: Array) -> Array:
+        """An array that may be NumPy's, on this backend and device."""
+        if type(array) is type(self.array):
+            return array
+        return self.backend.asarray(array, self.array)
+
     def with_array(self, array: Array) -> Blocks:
         """The same storage, with other numbers in it."""
         return Blocks(self.packing, array)
@@ -165,13 +171,12 @@ class Blocks:
 
     def factor(self, packing: Packing, array: Array) -> Blocks:
         """The storage for vectors from a `Factorization` of these blocks."""
-        return Blocks(packing, self.backend.asarray(array, self.array))
+        return Blocks(packing, self.beside(array))
 
     def spectrum(self, packing: Packing, values: Array) -> Blocks:
         """The storage for values from a `Factorization` of these blocks."""
-        values = self.backend.asarray(values, self.array)
         is_complex = self.of_complex_map or dtype_of(self.array).kind == "c"
-        return as_diagonal(packing, values, is_complex)
+        return as_diagonal(packing, self.beside(values), is_complex)
 
     def norm(self) -> Array:
         """The root of the sum of all squares."""
@@ -313,7 +318,7 @@ class Diagonal(Blocks):
 
     def with_values(self, values: Matrix) -> Blocks:
         """Other diagonals, from NumPy."""
-        return self.with_array(self.backend.asarray(values, self.array))
+        return self.with_array(self.beside(values))
 
     def entrywise(self, f: Callable[[Array], Array]) -> Blocks:
         """On NumPy, where no trace can hide the result."""
@@ -354,8 +359,7 @@ class Diagonal(Blocks):
         dtype = links.result_type(self.values.dtype)
         values = np.zeros(len(packing.diagonal), dtype)
         values[there] = links.weights[link] * self.values[here]
-        array = self.backend.asarray(values, self.array)
-        return Diagonal(packing, array, self.of_complex_map)
+        return Diagonal(packing, self.beside(values), self.of_complex_map)
 
     def times(self, right: Blocks, layout: Product) -> Blocks:
         """``self @ right``."""

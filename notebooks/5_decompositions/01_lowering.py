@@ -75,7 +75,9 @@ def checked(
 def lower(t: SymmetricTensor, axes: Axes) -> SymmetricTensor:
     """The tensor on a partition, checked to be fit for LAPACK."""
     check_tensor(t)
-    if not (is_traced(t) or (size := float(t.blocks.norm())) < 1e37):
+    backend, flat = t.blocks.backend, t.blocks.array
+    size = 0.0 if backend.is_traced(flat) else float(backend.norm(flat))
+    if not size < 1e37:
         checked(t, "the tensor holds NaN or Inf")
         if size > np.finfo(t.dtype).max.item() / 4:
             raise ValueError(
@@ -196,11 +198,13 @@ def framed(
 ) -> list[SymmetricTensor]:
     """The left, the middle and perhaps the right factor of `t`."""
     (left, middle, right, _), (first, values, *others) = frame, buffers
-    return [
+    factors = [
         wrap(left, t.blocks.factor(left.packing, first)),
         wrap(middle, t.blocks.spectrum(middle.packing, values)),
-        *[wrap(right, t.blocks.factor(right.packing, x)) for x in others],
     ]
+    if others:
+        factors.append(wrap(right, t.blocks.factor(right.packing, *others)))
+    return factors
 
 
 # %% [markdown]

@@ -52,8 +52,10 @@ def _solve_block(backend: Backend, a: Array, b: Array = None) -> list[Array]:
             share = abs(b) / xp.maximum(xp.max(abs(b)), info.smallest_normal)
             terms = xp.sum(share * (abs(a) @ abs(x)))
             total = xp.sum(share * abs(b)) / a.shape[0] ** 0.5
-        one = xp.ones_like(terms)
-        return [x * xp.where(terms * info.eps <= total / 4, one, np.nan)]
+        is_regular = terms * info.eps <= total / 4
+        if not backend.is_traced(x):
+            return [x if is_regular else x * np.nan]
+        return [x * xp.where(is_regular, 1, np.nan)]
 
 
 def _inverse_structure(structure: Structure) -> Structure:

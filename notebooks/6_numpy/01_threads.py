@@ -84,12 +84,11 @@ def find_blas() -> list[list[LibController]]:
     modules = symbols_of(NUMPY_MODULE), symbols_of(SCIPY_MODULE)
     # The search runs in a C callback, which would swallow the main thread's
     # Ctrl-C and then miss a library.
-    found: list[LibController] = []
-    search = threading.Thread(
-        target=lambda: found.extend(ThreadpoolController().lib_controllers)
-    )
-    search.start()
-    search.join()
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            found = pool.submit(ThreadpoolController).result().lib_controllers
+    except RuntimeError:  # Python is exiting, and starts no more threads
+        found = ThreadpoolController().lib_controllers
     return [
         [x for x in found if x.user_api == "blas" and links_to(module, x)]
         for module in modules

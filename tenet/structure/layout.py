@@ -208,11 +208,14 @@ class Structure:
         cols = tuple([(leg.space, leg.dual) for leg in self.domain])
         self.rows, self.cols = fuse_sides(provider, rows, cols)
         self.labels = shared(self.rows.labels, self.cols.labels)
-        self.packing = self.packing_over(self.labels)
+        counts = self.rows.counts(self.labels), self.cols.counts(self.labels)
+        self.packing = Packing(zip(*counts))
         limits.check_limit(self.packing.size, "MAX_ENTRIES", "entries")
 
     def packing_over(self, labels: SectorList) -> Packing:
         """The same buffer, with empty matrices for the further sectors."""
+        if labels is self.labels:
+            return self.packing
         return Packing(zip(self.rows.counts(labels), self.cols.counts(labels)))
 
     @property

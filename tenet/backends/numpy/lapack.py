@@ -6,7 +6,6 @@ A matrix in Fortran's order, such as the transpose of ours, is the quickest.
 
 from __future__ import annotations
 
-import functools
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -31,7 +30,7 @@ def gesvd(a: Matrix, vectors: bool = True) -> Triple:
     if not a.size:
         return a[:, :0], np.empty(0, a.real.dtype), a[:0]
     function = wrapped("gesvd", a.dtype.char)
-    u, s, vh, info = function(a, compute_uv=vectors, full_matrices=False)
+    u, s, vh, info = function(a, vectors, False)  # not full_matrices
     if info:
         raise LinAlgError("the SVD did not converge with any driver")
     return u, s, vh
@@ -41,12 +40,11 @@ def syev(a: Matrix, vectors: bool = True) -> tuple[Matrix, Matrix]:
     """``w, v`` of a Hermitian matrix, by QR iteration."""
     if not a.size:
         return np.empty(0, a.real.dtype), a
-    function = wrapped("syev", a.dtype.char)
+    function, lower = wrapped("syev", a.dtype.char), True
     if len(a) > 16 and a.dtype.kind == "c":
-        job = functools.partial(function, a, compute_v=vectors, lower=True)
-        w, v, info = without_scipy_threads(job)
+        w, v, info = without_scipy_threads(lambda: function(a, vectors, lower))
     else:
-        w, v, info = function(a, compute_v=vectors, lower=True)
+        w, v, info = function(a, vectors, lower)
     if info:
         raise LinAlgError("eigh did not converge with any driver")
     return w, v
@@ -134,7 +132,7 @@ def orgqr(packed: Matrix, tau: Matrix, columns: int) -> Matrix:
         q = np.empty((m, columns), char, "F")
         q[:, :n] = packed
     if q.size <= SMALL_QR:
-        q, _, _ = wrapped("orgqr", char)(q, tau, overwrite_a=True)
+        q, _, _ = wrapped("orgqr", char)(q, tau, columns, True)  # in place
     else:
         work = _panels(char, columns, k)
         call("orgqr", char, m=m, n=columns, k=k, a=q, lda=m, tau=tau, **work)

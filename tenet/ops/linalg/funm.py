@@ -92,12 +92,9 @@ def funm(
     if (values := _diagonal_of(t.blocks)) is None:
         w, vectors = eigh(lower_hermitian(t, None, True, "funm"), check=False)
         values = _diagonal_of(w.blocks)
-    backend, note = t.blocks.backend, w.blocks.of_complex_map
-    found = _apply(f, backend.asarray(values, t.blocks.array))
+    found, note = _apply(f, t.blocks.beside(values)), w.blocks.of_complex_map
     if not backend_of(found).is_traced(found):
-        found = backend.asarray(
-            backend_of(found).to_host(found), t.blocks.array
-        )
+        found = t.blocks.beside(backend_of(found).to_host(found))
     result = wrap(w.structure, as_diagonal(w.structure.packing, found, note))
     checked(result, "f is NaN or Inf", LinAlgError)
     if vectors is not None:
