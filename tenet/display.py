@@ -8,7 +8,7 @@ import heapq
 from html import escape
 from typing import NamedTuple
 
-from tenet.backends.registry import backend_of, owner_of
+from tenet.backends.registry import common_backend, owner_of
 from tenet.errors import CapabilityError
 from tenet.ops.linalg.selection import BondSelection
 from tenet.structure.legs import Leg
@@ -133,7 +133,7 @@ def contents(t: SymmetricTensor) -> list[str]:
     facts = [str(kind), counted(size, "entry", "entries")]
     if batch := getattr(data, "shape", ())[:-1]:
         facts.append("batch of " + " × ".join(map(str, batch)))
-    if (backend := owner_of(data)) and backend is not backend_of():
+    if (backend := owner_of(data)) and backend is not common_backend():
         facts.append("traced" if backend.is_traced(data) else backend.name)
     return facts
 

@@ -27,7 +27,7 @@ from tenet.cache import lazy
 
 # %% tags=["export"]
 Array: TypeAlias = Any  # of any backend
-Matrix: TypeAlias = NDArray[Any]  # NumPy's
+Matrix: TypeAlias = NDArray[Any]  # NumPy's, with any number of axes
 Indices: TypeAlias = NDArray[np.intp]
 DType: TypeAlias = np.dtype[Any]
 

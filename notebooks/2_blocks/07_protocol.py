@@ -181,7 +181,7 @@ class Backend(ABC):
         """The buffers of ``kernel(backend, *matrices, *options)``."""
 
     @abstractmethod
-    def qr(self, a: Array, complete: bool = False) -> Sequence[Array]:
+    def qr_of(self, a: Array, complete: bool = False) -> Sequence[Array]:
         """``a = q @ r``; with `complete`, `q` gains columns until square."""
 
     @abstractmethod
@@ -335,22 +335,30 @@ def owner_of(array: object) -> Backend | None:
     return next((x for x in backends if x.owns(array)), None)
 
 
-def backend_of(*arrays: Array) -> Backend:
-    """The backend that computes with these arrays."""
+def backend_of(array: Array) -> Backend:
+    """The backend that computes with an array."""
+    if isinstance(array, np.ndarray):
+        return _active.get(_registered)["numpy"]
+    if (owner := owner_of(array)) is None:
+        raise TypeError(
+            f"no backend owns an array of type {type(array).__name__}; "
+            "convert it, or see tenet.backends.register"
+        )
+    return owner
+
+
+def common_backend(*arrays: Array) -> Backend:
+    """The backend that computes with all of these arrays."""
     found = host = _active.get(_registered)["numpy"]
     for array in arrays:
         if isinstance(array, np.ndarray) or found.owns(array):
             continue
-        if (owner := owner_of(array)) is None:
-            raise TypeError(
-                f"no backend owns an array of type {type(array).__name__}; "
-                "convert it, or see tenet.backends.register"
-            )
+        other = backend_of(array)
         if found is not host:
             raise TypeError(
-                f"cannot mix {found.name} with {owner.name}; use to_backend"
+                f"cannot mix {found.name} with {other.name}; use to_backend"
             )
-        found = owner
+        found = other
     return found
 
 
@@ -385,7 +393,7 @@ def as_array(values: object) -> Array:
 
 def promoted(a: Array, b: Array) -> tuple[Backend, Array, Array]:
     """Two arrays on one backend, in one type, and that backend."""
-    backend = backend_of(a, b)
+    backend = common_backend(a, b)
     if type(a) is not type(b):
         a, b = backend.asarray(a, b), backend.asarray(b, a)
     if a.dtype != b.dtype:

@@ -169,11 +169,11 @@ class Blocks:
         """`f` of the stored numbers; it must take zero to zero."""
         return self.with_array(f(self.array))
 
-    def factor(self, packing: Packing, array: Array) -> Blocks:
+    def store_vectors(self, packing: Packing, array: Array) -> Blocks:
         """The storage for vectors from a `Factorization` of these blocks."""
         return Blocks(packing, self.beside(array))
 
-    def spectrum(self, packing: Packing, values: Array) -> Blocks:
+    def store_values(self, packing: Packing, values: Array) -> Blocks:
         """The storage for values from a `Factorization` of these blocks."""
         is_complex = self.of_complex_map or dtype_of(self.array).kind == "c"
         return as_diagonal(packing, self.beside(values), is_complex)
@@ -242,18 +242,20 @@ class Blocks:
         self,
         kernel: Kernel,
         on_diagonal: Kernel,
-        packings: Sequence[Packing],
+        result_packings: Sequence[Packing],
         *options: object,
     ) -> list[Blocks]:
         """The results of ``kernel(backend, matrix, *options)`` on each block.
 
+        `result_packings` has the shapes of each result. A kernel may return a
+        vector, which stands for the matrix with that diagonal.
         ``on_diagonal(values, *options)`` must do the same for a diagonal
         matrix: from its NumPy diagonal, to the diagonals of the results.
         """
         flats = self.backend.blockwise(
             kernel, (self.array,), (self.packing,), *options
         )
-        return list(map(as_blocks, packings, flats))
+        return list(map(as_blocks, result_packings, flats))
 
 
 def _operands(a: Blocks, b: Blocks) -> tuple[Backend, Array, Array]:
@@ -324,11 +326,11 @@ class Diagonal(Blocks):
         """On NumPy, where no trace can hide the result."""
         return self.with_values(f(self.values))
 
-    def factor(self, packing: Packing, array: Array) -> Blocks:
+    def store_vectors(self, packing: Packing, array: Array) -> Blocks:
         """Diagonal vectors, unless `Sorting` had to move or drop some."""
         if packing == self.packing and array.size == self.array.size:
             return self.with_values(array)
-        return super().factor(packing, array)
+        return super().store_vectors(packing, array)
 
     def combined(self, other: Blocks, operation: Operation) -> Blocks:
         """Entry by entry; two diagonals give a diagonal."""
@@ -398,7 +400,7 @@ class Diagonal(Blocks):
         self,
         kernel: Kernel,
         on_diagonal: Kernel,
-        packings: Sequence[Packing],
+        result_packings: Sequence[Packing],
         *options: object,
     ) -> list[Blocks]:
         """The results of `on_diagonal`."""
@@ -429,9 +431,12 @@ def as_blocks(
     packing: Packing, array: Array, of_complex_map: bool = False
 ) -> Blocks:
     """The storage for a buffer, or for the diagonals of one."""
-    if array.shape[-1] < packing.size or of_complex_map:
-        return as_diagonal(packing, array, of_complex_map)
-    return Blocks(packing, array)
+    size = array.shape[-1]
+    if size == packing.size and not of_complex_map:
+        return Blocks(packing, array)
+    if size != len(packing.diagonal):
+        raise ValueError(f"{size} entries do not fit {packing.shapes}")
+    return as_diagonal(packing, array, of_complex_map)
 
 
 def alike(a: Blocks, b: Blocks) -> tuple[Blocks, Blocks]:

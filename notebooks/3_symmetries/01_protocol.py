@@ -88,9 +88,11 @@ Sector: TypeAlias = Any  # anything hashable that can be sorted
 class Symmetry:
     """The base of every symmetry. Equal symmetries must hash equal.
 
-    A subclass supplies `unit`, `coerce`, `dual` and `fuse`, and as many of
-    the other abilities as it has. An operation that needs a missing one
-    raises `CapabilityError`. Symbols follow TensorKit's conventions.
+    A subclass supplies `unit`, `coerce`, `dual`, `fuse` and `qdim`, which is
+    enough to factorize and truncate. Moving a leg needs `f_symbol`, crossing
+    two needs `r_symbol`, and a dense form needs `clebsch_gordan`. An operation
+    that needs a missing one raises `CapabilityError`. Symbols follow
+    TensorKit's conventions.
 
     Attributes
     ----------

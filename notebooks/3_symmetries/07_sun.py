@@ -32,7 +32,7 @@
 #
 # We list the patterns in descending order, read row by row from the top.
 
-# %% tags=["export", "hide-input"] module="tenet.symmetry.patterns"
+# %% tags=["export", "hide-input"] module="tenet.symmetry.gelfand_tsetlin"
 """The irreps of SU(N) in the Gelfand-Tsetlin basis."""
 
 from __future__ import annotations

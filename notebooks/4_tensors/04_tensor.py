@@ -25,6 +25,7 @@ from tenet.arguments import as_dtype
 from tenet.backends.registry import (
     as_array,
     backend_of,
+    common_backend,
     dtype_of,
     enable_imported,
     get_backend,
@@ -398,7 +399,7 @@ def _assemble(
             raise ValueError(
                 f"the {what} {key} has shape {shapes[key]}, not {array.shape}"
             )
-    backend = backend_of(*arrays.values())
+    backend = common_backend(*arrays.values())
     beside = next(filter(backend.owns, arrays.values()), None)
     dtype = np.result_type(*set(map(dtype_of, arrays.values())) or [float])
     parts = [arrays[k] if k in arrays else np.zeros(shapes[k]) for k in shapes]

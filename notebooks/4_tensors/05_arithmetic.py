@@ -15,7 +15,12 @@ import operator
 import numpy as np
 
 from tenet.arguments import as_tolerance
-from tenet.backends.registry import as_array, backend_of, dtype_of
+from tenet.backends.registry import (
+    as_array,
+    backend_of,
+    common_backend,
+    dtype_of,
+)
 from tenet.blocks.packing import Packing
 from tenet.blocks.storage import Operation, Product
 from tenet.cache import cached
@@ -109,7 +114,7 @@ def _scaled(t: SymmetricTensor, by: Operation, x: Scalar) -> SymmetricTensor:
     """``by(t, x)``, entry by entry."""
     if isinstance(x, float | complex):
         return wrap(t.structure, t.blocks.entrywise(lambda a: by(a, x)))
-    backend = backend_of(t.blocks.array, x)
+    backend = common_backend(t.blocks.array, x)
     t = t.to_backend(backend.name)
     array, dtype = t.blocks.array, t.dtype
     if dtype_of(x).kind == "c":

@@ -32,6 +32,7 @@
 
 from __future__ import annotations
 
+import cmath
 import math
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
@@ -73,13 +74,14 @@ def checked(
 
 
 def lower(t: SymmetricTensor, axes: Axes) -> SymmetricTensor:
-    """The tensor on a partition, checked to be fit for LAPACK."""
+    """`t` with the chosen legs on its two sides, if it is fit for LAPACK."""
     check_tensor(t)
     backend, flat = t.blocks.backend, t.blocks.array
-    size = 0.0 if backend.is_traced(flat) else float(backend.norm(flat))
-    if not size < 1e37:
+    if not (
+        backend.is_traced(flat) or cmath.isfinite(backend.dot(flat, flat))
+    ):
         checked(t, "the tensor holds NaN or Inf")
-        if size > np.finfo(t.dtype).max.item() / 4:
+        if float(t.blocks.norm()) > np.finfo(t.dtype).max.item() / 4:
             raise ValueError(
                 f"the norm is too near the largest {t.dtype}; "
                 "scale the tensor down"
@@ -196,14 +198,19 @@ with np.testing.assert_raises_regex(ValueError, "degeneracy 4 .* only 1"):
 def framed(
     t: SymmetricTensor, frame: Frame, buffers: Sequence[Array]
 ) -> list[SymmetricTensor]:
-    """The left, the middle and perhaps the right factor of `t`."""
+    """Tensors for the buffers of a `Factorization`, whose middle is diagonal.
+
+    Any other factors come from `Blocks.blockwise`.
+    """
     (left, middle, right, _), (first, values, *others) = frame, buffers
     factors = [
-        wrap(left, t.blocks.factor(left.packing, first)),
-        wrap(middle, t.blocks.spectrum(middle.packing, values)),
+        wrap(left, t.blocks.store_vectors(left.packing, first)),
+        wrap(middle, t.blocks.store_values(middle.packing, values)),
     ]
     if others:
-        factors.append(wrap(right, t.blocks.factor(right.packing, *others)))
+        factors.append(
+            wrap(right, t.blocks.store_vectors(right.packing, *others))
+        )
     return factors
 
 

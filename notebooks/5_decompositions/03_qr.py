@@ -60,7 +60,7 @@ def _qr_block(
         # The C kernels take no wide matrix; its first columns decide Q.
         q, r = _METHODS[method](a[:, : len(a)])
         return q, np.hstack([r, q.conj().T @ a[:, len(a) :]], dtype=r.dtype)
-    (q, r), xp = backend.qr(a), backend.xp
+    (q, r), xp = backend.qr_of(a), backend.xp
     if not positive:
         return q, r
     # The diagonal is real, so its signs have no derivative.
@@ -95,7 +95,7 @@ def _factors(
         raise ValueError(f"method={method!r} cannot run inside JAX")
     host = Blocks(blocks.packing, blocks.backend.to_host(t.data))
     found = host.blockwise(*kernels, packings, *options)
-    first, second = (blocks.factor(x.packing, x.array) for x in found)
+    first, second = (blocks.store_vectors(x.packing, x.array) for x in found)
     return wrap(left, first), wrap(right, second)
 
 
@@ -238,7 +238,7 @@ def _left_block(backend: Backend, a: Array) -> list[Array]:
     rows, cols = a.shape
     if rows <= cols:
         return [a[:, :0]]
-    return [backend.qr(a, complete=True)[0][:, cols:]]
+    return [backend.qr_of(a, complete=True)[0][:, cols:]]
 
 
 def _right_block(backend: Backend, a: Array) -> list[Array]:

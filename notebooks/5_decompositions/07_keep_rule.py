@@ -55,6 +55,7 @@ from tenet.symmetry.protocol import Sector
 
 # %% tags=["export"]
 MODES = ("abs", "rel", "sum2", "rsum2", "sum1", "rsum1")
+HUGE = 2**62  # more than any bond; Python's largest integers overflow a float
 
 
 class Request(NamedTuple):
@@ -75,12 +76,11 @@ def as_request(
     renorm: bool = False,
     min_bond: int | None = None,
     degeneracy_tol: float | None = None,
-    exact: str = "svd",
 ) -> Request:
-    """Check the bounds; `exact` names the function that keeps everything."""
+    """Check the bounds."""
     if max_bond is None and cutoff is None:
         raise ValueError(
-            f"give max_bond or cutoff, or use `{exact}` to keep everything"
+            "give max_bond or cutoff; `svd` and `eigh` keep everything"
         )
     if max_bond is not None:
         max_bond = as_integer(max_bond, "max_bond", 1)
@@ -118,8 +118,8 @@ def count_by_cutoff(
         values = rescaled(values, exponent)
         unseen = math.ldexp(unseen, exponent)
     if mode in ("abs", "rel"):
-        floor = cutoff * float(values[0]) if mode == "rel" else cutoff
-        return int(np.count_nonzero(values > floor))
+        limit = cutoff * float(values[0]) if mode == "rel" else cutoff
+        return int(np.count_nonzero(values > limit))
     with np.errstate(over="ignore"):
         weights = qdims * (values * values if mode[-1] == "2" else values)
         tails = np.add.accumulate(weights[::-1]) + unseen * unseen
@@ -135,7 +135,9 @@ def clean_cut(
     cuts = np.flatnonzero(np.append(gaps, True)) + 1
     earlier = cuts[(cuts >= least) & (cuts <= count)]
     later = cuts[(cuts > count) & (cuts <= most)]
-    return int([*earlier[-1:], *later[:1], count][0])
+    if earlier.size:
+        return int(earlier[-1])
+    return int(later[0]) if later.size else count
 
 
 def count_kept(
@@ -148,9 +150,9 @@ def count_kept(
     max_bond, cutoff, mode, _, min_bond, degeneracy_tol = request
     dims, least = np.add.accumulate(qdims), 0
     # The slack forgives rounding in irrational dimensions.
-    count = most = int(dims.searchsorted(min(max_bond or 2**62, 2**62) + 1e-9))
+    count = most = int(dims.searchsorted(min(max_bond or HUGE, HUGE) + 1e-9))
     if min_bond:
-        too_few = int(dims.searchsorted(min(min_bond, 2**62) - 1e-9))
+        too_few = int(dims.searchsorted(min(min_bond, HUGE) - 1e-9))
         least = min(most, too_few + 1)
     if cutoff is not None:
         wanted = count_by_cutoff(values, qdims, unseen, cutoff, mode)
@@ -368,6 +370,7 @@ def select(
     ranks = tuple(np.bincount(sectors[:count], minlength=size).tolist())
     renorm, bond = request.renorm, space_on(space.labels, ranks)
     cut = Cut(space, values, qdims, sectors, origins, unseen, count, renorm)
+    # The fields that are left unset here come from `__getattr__`.
     selection = object.__new__(BondSelection)
     vars(selection).update(bond=bond, max_bond=request.max_bond, _cut=cut)
     return selection, ranks

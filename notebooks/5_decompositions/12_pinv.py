@@ -28,7 +28,9 @@ from tenet.tensor import Scalar, SymmetricTensor, wrap
 def _spectrum(t: SymmetricTensor, found: Factorization) -> SymmetricTensor:
     """The middle factor of a factorization of `t`."""
     middle = frame_of(t.structure).middle
-    return wrap(middle, t.blocks.spectrum(middle.packing, found.spectrum()))
+    return wrap(
+        middle, t.blocks.store_values(middle.packing, found.spectrum())
+    )
 
 
 def svdvals(t: SymmetricTensor, axes: Axes = None) -> SymmetricTensor:
@@ -122,7 +124,7 @@ def _pinv_factors(
     _, large = _above_cutoff(values, rtol)
     masks = [backend_of(x).astype(x, s.dtype) for x in (large, ~large)]
     keep, fill = (
-        wrap(bond, s.blocks.spectrum(bond.packing, x)) for x in masks
+        wrap(bond, s.blocks.store_values(bond.packing, x)) for x in masks
     )
     # Inverting S as a map lets it carry its tangent under a trace.
     return adjoint(vh) @ (keep @ inv(keep @ s @ keep + fill)), adjoint(u)

@@ -9,8 +9,7 @@
 # ## By table
 #
 # With the position of every *entry* at hand there is no loop, only a few
-# nanoseconds per entry. We go through the table in chunks, so that an entry is
-# still in the processor's cache when it gets its weight.
+# nanoseconds per entry.
 
 # %% tags=["export", "hide-input"] module="tenet.backends.numpy.move"
 """Apply a plan to a NumPy buffer."""
@@ -26,24 +25,15 @@ from tenet.blocks.plans import LARGE_BOX, Plan, RowPlan, SparseMap
 from tenet.cache import cached_arrays
 
 # %% tags=["export"]
-CHUNK = 2**15  # entries that stay in the cache between two passes
 COPY_COST = 40  # of one entry, in multiply-adds
 
 
 def _move_by_table(flat: Matrix, plan: Plan) -> Matrix:
     """Look up every entry."""
     table, dtype = plan.table, plan.mixing.result_type(flat.dtype)
-    flat, moved = flat.astype(dtype, copy=False), np.empty(plan.entries, dtype)
-
-    def gather(start: int) -> None:
-        """Fetch and weigh one chunk."""
-        part = slice(start, start + CHUNK)
-        chunk = flat.take(table.sources[part], out=moved[part], mode="clip")
-        if table.weighted:
-            np.multiply(chunk, table.weights[part], chunk, dtype=dtype)
-
-    starts, work = range(0, plan.entries, CHUNK), COPY_COST * plan.entries
-    run_each(gather, [starts], work, lambda: [1] * len(starts))
+    moved = flat.astype(dtype, copy=False).take(table.sources)
+    if table.weighted:
+        np.multiply(moved, table.weights, out=moved, dtype=dtype)
     if plan.is_permutation:
         return moved
     result = np.zeros(plan.target.size, dtype)

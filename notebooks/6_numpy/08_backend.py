@@ -118,19 +118,14 @@ class Svd(Factorization):
         def made_of(sketches: list[Sketch]) -> Svd:
             """This SVD, as far as the sketches know it."""
             found = Svd(self.flat, self.packing)
-            found.stages, found.residuals = (
-                sketches,
-                [x.residual for x in sketches],
-            )
+            found.stages = sketches
+            found.residuals = [x.residual for x in sketches]
             return found
 
-        def ranks(sketches: list[Sketch]) -> Ranks:
-            """The ranks that these sketches suggest."""
-            return ranks_of(made_of(sketches))
-
-        return made_of(
-            sketch_blocks(self.flat, self.packing, guess, ranks, rng)
+        sketches = sketch_blocks(
+            self.flat, self.packing, guess, lambda x: ranks_of(made_of(x)), rng
         )
+        return made_of(sketches)
 
 
 # %% [markdown]
@@ -202,7 +197,7 @@ class NumpyBackend(Backend):
     expm = staticmethod(expm)
     move = staticmethod(move)
     norm = staticmethod(vector_norm)
-    qr = staticmethod(qr)
+    qr_of = staticmethod(qr)
     svd = staticmethod(Svd)
     eigh = staticmethod(Eigh)
 

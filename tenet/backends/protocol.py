@@ -126,7 +126,7 @@ class Backend(ABC):
         """The buffers of ``kernel(backend, *matrices, *options)``."""
 
     @abstractmethod
-    def qr(self, a: Array, complete: bool = False) -> Sequence[Array]:
+    def qr_of(self, a: Array, complete: bool = False) -> Sequence[Array]:
         """``a = q @ r``; with `complete`, `q` gains columns until square."""
 
     @abstractmethod

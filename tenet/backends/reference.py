@@ -40,7 +40,7 @@ class BlockFactors(Factorization):
         """One block's factors, for its `rank` values of largest magnitude."""
         xp = self.backend.xp
         kept = xp.argsort(-abs(block[1]), stable=True)[:rank]
-        axes = 1, 0, 0  # the columns of u, the entries of s, the rows of vh
+        axes = 1, 0, 0  # columns of u, entries of s, and rows of vh if any
         return [xp.take(x, kept, axis=axis) for x, axis in zip(block, axes)]
 
     def factors(self, ranks: Ranks | None) -> list[Array]:
@@ -58,7 +58,7 @@ class LoopBackend(Backend):
     `xp` and an `owns`, and `register` an instance.
     """
 
-    def qr(self, a: Array, complete: bool = False) -> Sequence[Array]:
+    def qr_of(self, a: Array, complete: bool = False) -> Sequence[Array]:
         """``q, r`` of one matrix."""
         mode = "complete" if complete else "reduced"
         return tuple(self.xp.linalg.qr(a, mode=mode))
@@ -91,7 +91,7 @@ class LoopBackend(Backend):
     def eigh(self, flat: Array, packing: Packing) -> Factorization:
         """The eigendecomposition of each block."""
         blocks = [self.eigh_of(a) for a in self.split(flat, packing)]
-        return BlockFactors(self, [(v, w) for w, v in blocks])
+        return BlockFactors(self, [(v, w) for w, v in blocks])  # values second
 
     def matmul(self, a: Array, b: Array, packings: Sequence[Packing]) -> Array:
         """Each block of `a` times its partner in `b`."""
@@ -105,7 +105,8 @@ class LoopBackend(Backend):
 
     def dot(self, a: Array, b: Array) -> Array:
         """The sum of the products."""
-        return self.xp.sum(self.xp.conj(a) * b)
+        with np.errstate(all="ignore"):
+            return self.xp.sum(self.xp.conj(a) * b)
 
     def norm(self, flat: Array) -> Array:
         """The root of the sum of squares, scaled so as not to overflow."""
@@ -124,25 +125,28 @@ class LoopBackend(Backend):
         self, flat: Array, packing: Packing, exponent: float | None
     ) -> Array:
         """A power or the logarithm of each block."""
-        options = float(self.norm(flat)), _REFERENCE.eigh_of, _REFERENCE.svd_of
-        blocks = packing.split(self.to_host(flat))
-        blocks = [powers.power(a, exponent, *options) for a in blocks]
+        norm, host = float(self.norm(flat)), _REFERENCE
+        blocks = [
+            powers.power(a, exponent, norm, host.eigh_of, host.svd_of)
+            for a in packing.split(self.to_host(flat))
+        ]
         return self.asarray(np.concatenate(blocks, axis=None), flat)
 
     def move(self, flat: Array, plan: Plan) -> Array:
         """Add a multiple of a source box to a target box, for each link."""
         links, source = plan.mixing, self.to_host(flat)
         target = np.zeros(plan.target.size, links.result_type(source.dtype))
-        here, there = plan.source.views(source), plan.target.views(target)
+        old_boxes = plan.source.views(source)
+        new_boxes = plan.target.views(target)
         for i, j, weight in zip(links.sources, links.targets, links.weights):
-            there[j] += weight * here[i]
+            new_boxes[j] += weight * old_boxes[i]
         return self.asarray(target, flat)
 
 
 class ReferenceBackend(LoopBackend):
     """The loops on NumPy: the backend inside `tenet.reference`."""
 
-    name, xp = "numpy", np
+    name, xp = "numpy", np  # it stands in for the backend of that name
 
     def owns(self, array: object) -> bool:
         """Whether it is a NumPy array."""
@@ -165,7 +169,8 @@ def reference() -> AbstractContextManager[None]:
 
     That is a loop over the blocks, which is slow, and easy to read and to
     trust. Its results agree with the default ones to rounding, up to the
-    signs and phases of factors. It holds for the calling thread only.
+    signs and phases of factors. It holds for the calling thread only. A
+    tensor that is stored by its diagonal needs no loop, on either path.
 
     Examples
     --------

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from tenet.cache import lazy
 
 Array: TypeAlias = Any  # of any backend
-Matrix: TypeAlias = NDArray[Any]  # NumPy's
+Matrix: TypeAlias = NDArray[Any]  # NumPy's, with any number of axes
 Indices: TypeAlias = NDArray[np.intp]
 DType: TypeAlias = np.dtype[Any]
 

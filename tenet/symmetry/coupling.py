@@ -12,7 +12,7 @@ import scipy.sparse
 from tenet import limits
 from tenet.blocks.packing import Indices, Matrix
 from tenet.cache import cached_arrays
-from tenet.symmetry.patterns import (
+from tenet.symmetry.gelfand_tsetlin import (
     Dynkin,
     dimension,
     fitting,

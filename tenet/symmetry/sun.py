@@ -17,7 +17,7 @@ from tenet.arguments import as_integer
 from tenet.blocks.packing import Indices, Matrix
 from tenet.cache import cached, cached_arrays
 from tenet.symmetry.coupling import coupling_of, dense_coupling, tops_of
-from tenet.symmetry.patterns import (
+from tenet.symmetry.gelfand_tsetlin import (
     Dynkin,
     dimension,
     fitting,

@@ -157,7 +157,7 @@ class JaxBackend(Backend):
     split = _dispatched("split", lambda flat, packing: packing.split(flat), 0)
     take = _dispatched("take", operator.getitem, 0, 1)
     eigvals = staticmethod(jnp.linalg.eigvals)
-    qr = staticmethod(jax_qr.qr)
+    qr_of = staticmethod(jax_qr.qr)
     traced_funm = staticmethod(jax_funm.funm)
 
     def owns(self, array: object) -> bool:

@@ -114,9 +114,8 @@ class QrSteps(Rule):
     def project(self, da: Array) -> tuple[Array, Arrays]:
         """P, and the right sides for the turn and the tilt."""
         p = times(dagger(self.q), da)
-        return p, [lower_part(p), project_out(self.q, da)] if self.tall else [
-            lower_part(p)
-        ]
+        tilts = [project_out(self.q, da)] if self.tall else []
+        return p, [lower_part(p), *tilts]
 
     def solve(self, targets: Arrays, skips: Arrays) -> Arrays:
         """The turn and the tilt, by triangular solves."""

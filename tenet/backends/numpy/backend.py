@@ -43,7 +43,7 @@ class NumpyBackend(Backend):
     expm = staticmethod(expm)
     move = staticmethod(move)
     norm = staticmethod(vector_norm)
-    qr = staticmethod(qr)
+    qr_of = staticmethod(qr)
     svd = staticmethod(Svd)
     eigh = staticmethod(Eigh)
 

@@ -28,6 +28,8 @@ def lower_hermitian(
     check, t = as_flag(check, "check"), lower(t, axes)
     check_square(t.structure, name)
     part, rest = t.blocks.hermitian_part()
+    if part.array is t.blocks.array:
+        return t
     if check and not is_traced(t) and (error := float(rest)):
         share = error / float(t.blocks.norm())
         if share > ROUNDING[t.dtype.char.lower()]:

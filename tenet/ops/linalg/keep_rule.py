@@ -13,6 +13,7 @@ from tenet.blocks.packing import Matrix
 from tenet.dense.scaling import rescaled
 
 MODES = ("abs", "rel", "sum2", "rsum2", "sum1", "rsum1")
+HUGE = 2**62  # more than any bond; Python's largest integers overflow a float
 
 
 class Request(NamedTuple):
@@ -33,12 +34,11 @@ def as_request(
     renorm: bool = False,
     min_bond: int | None = None,
     degeneracy_tol: float | None = None,
-    exact: str = "svd",
 ) -> Request:
-    """Check the bounds; `exact` names the function that keeps everything."""
+    """Check the bounds."""
     if max_bond is None and cutoff is None:
         raise ValueError(
-            f"give max_bond or cutoff, or use `{exact}` to keep everything"
+            "give max_bond or cutoff; `svd` and `eigh` keep everything"
         )
     if max_bond is not None:
         max_bond = as_integer(max_bond, "max_bond", 1)
@@ -66,8 +66,8 @@ def count_by_cutoff(
         values = rescaled(values, exponent)
         unseen = math.ldexp(unseen, exponent)
     if mode in ("abs", "rel"):
-        floor = cutoff * float(values[0]) if mode == "rel" else cutoff
-        return int(np.count_nonzero(values > floor))
+        limit = cutoff * float(values[0]) if mode == "rel" else cutoff
+        return int(np.count_nonzero(values > limit))
     with np.errstate(over="ignore"):
         weights = qdims * (values * values if mode[-1] == "2" else values)
         tails = np.add.accumulate(weights[::-1]) + unseen * unseen
@@ -83,7 +83,9 @@ def clean_cut(
     cuts = np.flatnonzero(np.append(gaps, True)) + 1
     earlier = cuts[(cuts >= least) & (cuts <= count)]
     later = cuts[(cuts > count) & (cuts <= most)]
-    return int([*earlier[-1:], *later[:1], count][0])
+    if earlier.size:
+        return int(earlier[-1])
+    return int(later[0]) if later.size else count
 
 
 def count_kept(
@@ -96,9 +98,9 @@ def count_kept(
     max_bond, cutoff, mode, _, min_bond, degeneracy_tol = request
     dims, least = np.add.accumulate(qdims), 0
     # The slack forgives rounding in irrational dimensions.
-    count = most = int(dims.searchsorted(min(max_bond or 2**62, 2**62) + 1e-9))
+    count = most = int(dims.searchsorted(min(max_bond or HUGE, HUGE) + 1e-9))
     if min_bond:
-        too_few = int(dims.searchsorted(min(min_bond, 2**62) - 1e-9))
+        too_few = int(dims.searchsorted(min(min_bond, HUGE) - 1e-9))
         least = min(most, too_few + 1)
     if cutoff is not None:
         wanted = count_by_cutoff(values, qdims, unseen, cutoff, mode)

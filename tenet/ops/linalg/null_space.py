@@ -18,7 +18,7 @@ def _left_block(backend: Backend, a: Array) -> list[Array]:
     rows, cols = a.shape
     if rows <= cols:
         return [a[:, :0]]
-    return [backend.qr(a, complete=True)[0][:, cols:]]
+    return [backend.qr_of(a, complete=True)[0][:, cols:]]
 
 
 def _right_block(backend: Backend, a: Array) -> list[Array]:

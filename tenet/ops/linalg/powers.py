@@ -72,7 +72,7 @@ def matrix_power(
     check_square(base.structure, "matrix_power")
     square = in_map_order(base.structure)
     ones = np.ones(sum(square.rows.totals), base.dtype)
-    result = wrap(square, base.blocks.spectrum(square.packing, ones))
+    result = wrap(square, base.blocks.store_values(square.packing, ones))
     base = inv(base) if whole < 0 else base
     with np.errstate(all="ignore"):
         for bit in f"{abs(whole):b}":

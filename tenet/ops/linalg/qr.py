@@ -34,7 +34,7 @@ def _qr_block(
         # The C kernels take no wide matrix; its first columns decide Q.
         q, r = _METHODS[method](a[:, : len(a)])
         return q, np.hstack([r, q.conj().T @ a[:, len(a) :]], dtype=r.dtype)
-    (q, r), xp = backend.qr(a), backend.xp
+    (q, r), xp = backend.qr_of(a), backend.xp
     if not positive:
         return q, r
     # The diagonal is real, so its signs have no derivative.
@@ -69,7 +69,7 @@ def _factors(
         raise ValueError(f"method={method!r} cannot run inside JAX")
     host = Blocks(blocks.packing, blocks.backend.to_host(t.data))
     found = host.blockwise(*kernels, packings, *options)
-    first, second = (blocks.factor(x.packing, x.array) for x in found)
+    first, second = (blocks.store_vectors(x.packing, x.array) for x in found)
     return wrap(left, first), wrap(right, second)
 
 

@@ -181,6 +181,7 @@ def select(
     ranks = tuple(np.bincount(sectors[:count], minlength=size).tolist())
     renorm, bond = request.renorm, space_on(space.labels, ranks)
     cut = Cut(space, values, qdims, sectors, origins, unseen, count, renorm)
+    # The fields that are left unset here come from `__getattr__`.
     selection = object.__new__(BondSelection)
     vars(selection).update(bond=bond, max_bond=request.max_bond, _cut=cut)
     return selection, ranks

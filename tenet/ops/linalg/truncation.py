@@ -64,9 +64,10 @@ def _factorize(
     """The SVD of a lowered tensor, or a sketch that serves the request."""
     _check_concrete(t, name, "svd")
     found, sizes = t.blocks.svd(), full_ranks(t.structure)
-    by_weight = request.cutoff is None or request.cutoff_mode[-1] == "2"
+    by_weight = request.cutoff is None or "sum2" in request.cutoff_mode
     if not (is_randomized(method) and sizes and by_weight):
         return found
+    # A first guess at the share that is kept. Sketches grow if it is too low.
     share, most = 0.05, float(t.structure.labels.qdims @ sizes)
     if request.max_bond is not None:
         share = min(request.max_bond, 0.2 * most) / most
@@ -217,7 +218,7 @@ def eigh_truncated(
     array([-4.])
     """
     request = as_request(
-        max_bond, cutoff, cutoff_mode, renorm, min_bond, degeneracy_tol, "eigh"
+        max_bond, cutoff, cutoff_mode, renorm, min_bond, degeneracy_tol
     )
     t = lower_hermitian(t, axes, check, "eigh_truncated")
     _check_concrete(t, "eigh_truncated", "eigh")
