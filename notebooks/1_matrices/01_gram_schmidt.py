@@ -220,7 +220,7 @@ def length(v: Array) -> Any:
 """QR decomposition by modified Gram-Schmidt."""
 
 
-def project_out(q: Array, v: Array) -> Array:
+def _project_out(q: Array, v: Array) -> Array:
     """One pass: remove q's columns from `v` in place; return the amounts."""
     amounts = np.zeros(q.shape[1], q.dtype)
     for i, column in enumerate(q.T):
@@ -229,7 +229,7 @@ def project_out(q: Array, v: Array) -> Array:
     return amounts
 
 
-def split(
+def _split(
     q: Array, v: Array, twice: bool
 ) -> tuple[Array, float, Array | None]:
     """Write ``v = q @ amounts + size * unit``; unit is None if size is 0."""
@@ -242,7 +242,7 @@ def split(
         v, shift = balanced(v)  # what is left may be tiny
         exponent += shift
         before = length(v)
-        amounts += rescaled(project_out(q, v), exponent)
+        amounts += rescaled(_project_out(q, v), exponent)
         if (after := length(v)) > fraction * before:
             return amounts, np.ldexp(after, exponent), v / after
     return amounts, 0, None
@@ -255,12 +255,12 @@ def split(
 
 
 # %% tags=["export"]
-def new_direction(q: Array) -> Array:
+def _new_direction(q: Array) -> Array:
     """A unit vector perpendicular to the columns of a tall `q`."""
     axis = np.zeros(len(q), q.dtype)
     axis[np.argmin((abs(q) ** 2).sum(axis=1))] = 1
     for _ in range(3):
-        project_out(q, axis)
+        _project_out(q, axis)
     return np.asarray(axis / length(axis))
 
 
@@ -308,10 +308,10 @@ def mgs(a: ArrayLike, reorthogonalize: bool = True) -> tuple[Array, Array]:
     k = min(m, n)
     q, r = np.zeros((m, k), a.dtype, "F"), np.zeros((k, n), a.dtype)
     for j in range(k):
-        r[:j, j], r[j, j], unit = split(q[:, :j], a[:, j], reorthogonalize)
-        q[:, j] = new_direction(q[:, :j]) if unit is None else unit
+        r[:j, j], r[j, j], unit = _split(q[:, :j], a[:, j], reorthogonalize)
+        q[:, j] = _new_direction(q[:, :j]) if unit is None else unit
     for j in range(k, n):  # a wide matrix: q is already a whole basis
-        r[:, j] = split(q, a[:, j], twice=True)[0]
+        r[:, j] = _split(q, a[:, j], twice=True)[0]
     return q, unbalanced(r, exponents)
 
 

@@ -40,7 +40,7 @@ from tenet.dense.scaling import Array
 
 
 # %% tags=["export"]
-def phase(z: Array) -> Any:
+def _phase(z: Array) -> Any:
     """``z / abs(z)`` for the first entry of `z`, or 1 if that is zero."""
     first = balanced(z[:1])[0][0]
     return first / abs(first) if first else 1
@@ -54,7 +54,7 @@ def mirror(x: Array) -> Array:
     if not x[1:].any():
         return np.zeros_like(x)
     u, _ = balanced(x)
-    u[0] += phase(u) * length(u)
+    u[0] += _phase(u) * length(u)
     return np.asarray(u / length(u))
 
 
@@ -180,7 +180,7 @@ def hqr(
     for j in range(min(m, n)):
         mirrors.append(mirror(r[j:, j]))
         reflect(mirrors[j], r[j:, j:])
-        q[j, j] = phase(r[j:, j])
+        q[j, j] = _phase(r[j:, j])
         r[j, j + 1 :] *= q[j, j].conj()
         r[j, j] = abs(r[j, j])
     for j in reversed(range(min(m, n))):

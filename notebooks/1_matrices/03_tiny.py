@@ -164,7 +164,7 @@ from tenet.dense.householder import columns_of_q
 Floats = NDArray[np.float32]
 
 
-def why_no_library() -> str:
+def _why_no_library() -> str:
     """The reason that the C library is missing, and the remedy."""
     here = Path(str(sys.modules["tenet"].__file__)).parents[1]
     for folder in map(Path, sys.path):
@@ -192,7 +192,7 @@ def library() -> ctypes.CDLL:
     spec = find_spec("tenet.tiny.c.kernels")
     if spec is None or spec.origin is None:
         raise RuntimeError(
-            f"tenet.tiny needs its C library, but {why_no_library()}"
+            f"tenet.tiny needs its C library, but {_why_no_library()}"
         )
     return ctypes.CDLL(spec.origin)
 
@@ -205,7 +205,7 @@ def library() -> ctypes.CDLL:
 
 
 # %% tags=["export"]
-class Batch(NamedTuple):
+class _Batch(NamedTuple):
     """What the C loops need to know about a stack of matrices."""
 
     header: bytes  # the struct `batch` of batch.c
@@ -213,7 +213,7 @@ class Batch(NamedTuple):
 
 
 @cached(most=256)
-def batch_of(shape: tuple[int, ...], option: int, kernel: str) -> Batch:
+def batch_of(shape: tuple[int, ...], option: int, kernel: str) -> _Batch:
     """Check a shape, and ask a kernel how much workspace it needs."""
     m, n = shape[-2:]
     if m < n:
@@ -232,7 +232,7 @@ def batch_of(shape: tuple[int, ...], option: int, kernel: str) -> Batch:
     size = workspace_size(*sizes)
     count = math.prod(shape[:-2]) if n else 0
     header = struct.pack("NNiii0N", count, size, m, n, option)
-    return Batch(header, ctypes.c_char * size)
+    return _Batch(header, ctypes.c_char * size)
 
 
 # %% [markdown]

@@ -87,7 +87,7 @@ from tenet.tiny.arrays import as_float32
 from tenet.tiny.library import Floats, batch_of, check, library, pointer
 
 
-def broadcast_stacks(a: Floats, b: Floats) -> tuple[Floats, Floats]:
+def _broadcast_stacks(a: Floats, b: Floats) -> tuple[Floats, Floats]:
     """Repeat the matrices of `a` and `b` until they pair up."""
     if a.shape[-2] != b.shape[-2]:
         raise ValueError(f"a has {a.shape[-2]} rows, but b has {b.shape[-2]}")
@@ -143,7 +143,9 @@ def lstsq(a: ArrayLike, b: ArrayLike) -> Floats:
     """
     a, b = as_float32(a, "a"), np.asarray(b)
     vectors = b.ndim == 1 or b.shape == a.shape[:-1]
-    a, b = broadcast_stacks(a, as_float32(b[..., None] if vectors else b, "b"))
+    a, b = _broadcast_stacks(
+        a, as_float32(b[..., None] if vectors else b, "b")
+    )
     stack, n, k = a.shape[:-2], a.shape[-1], b.shape[-1]
     header, workspace = batch_of(a.shape, k, "lstsq")
     x = np.empty((*stack, n, k), np.float32)

@@ -47,7 +47,7 @@ class ProductSector:
         return ProductSector, (self.components,)
 
 
-def kron(x: Any, y: Any) -> Any:
+def _kron(x: Any, y: Any) -> Any:
     """The Kronecker product, quick when a factor is a plain number."""
     return np.kron(x, y) if type(x) is type(y) is np.ndarray else x * y
 
@@ -116,7 +116,7 @@ class ProductProvider(Symmetry):
 
     def fuse(self, a: ProductSector, b: ProductSector) -> dict[Sector, int]:
         """Every combination of the factors' outcomes."""
-        return fusion_of(self, a, b).copy()
+        return _fusion_of(self, a, b).copy()
 
     def qdim(self, a: ProductSector) -> float:
         """The product of the components' dimensions."""
@@ -132,16 +132,16 @@ class ProductProvider(Symmetry):
 
     def f_symbol(self, *sectors: ProductSector) -> Any:
         """The Kronecker product of the factors' F symbols."""
-        return functools.reduce(kron, self.per_factor("f_symbol", *sectors))
+        return functools.reduce(_kron, self.per_factor("f_symbol", *sectors))
 
     def r_symbol(self, *sectors: ProductSector) -> Any:
         """The Kronecker product of the factors' R symbols."""
-        return functools.reduce(kron, self.per_factor("r_symbol", *sectors))
+        return functools.reduce(_kron, self.per_factor("r_symbol", *sectors))
 
     def clebsch_gordan(self, *sectors: ProductSector) -> Matrix:
         """The Kronecker product of the factors' coefficients."""
         tables: list[Matrix] = self.per_factor("clebsch_gordan", *sectors)
-        return functools.reduce(kron, tables)
+        return functools.reduce(_kron, tables)
 
     def describe(self, a: ProductSector) -> str:
         """The components' names, in brackets."""
@@ -162,7 +162,7 @@ class ProductProvider(Symmetry):
 
 # %% tags=["export"]
 @cached(most=2**13)
-def fusion_of(
+def _fusion_of(
     product: ProductProvider, a: ProductSector, b: ProductSector
 ) -> dict[Sector, int]:
     """The sectors in ``a ⊗ b``; the factors' multiplicities multiply."""

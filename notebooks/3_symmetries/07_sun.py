@@ -59,7 +59,7 @@ from tenet.symmetry.protocol import Sector, Symmetry
 Dynkin: TypeAlias = tuple[int, ...]
 
 
-def row_lengths(dynkin: Dynkin) -> list[int]:
+def _row_lengths(dynkin: Dynkin) -> list[int]:
     """The N rows of the Young diagram, of which the last is empty."""
     return [sum(dynkin[row:]) for row in range(len(dynkin) + 1)]
 
@@ -67,19 +67,19 @@ def row_lengths(dynkin: Dynkin) -> list[int]:
 @cached(most=2**14)
 def dimension(dynkin: Dynkin) -> int:
     """The number of states, by Weyl's formula."""
-    rows = row_lengths(dynkin)
+    rows = _row_lengths(dynkin)
     pairs = list(itertools.combinations(range(len(rows)), 2))
     gaps = math.prod(rows[i] - rows[j] + j - i for i, j in pairs)
     return gaps // math.prod(j - i for i, j in pairs)
 
 
-def patterns_of(dynkin: Dynkin) -> Indices:
+def _patterns_of(dynkin: Dynkin) -> Indices:
     """Axes state, k, i: entry i of the row of length k, padded with zeros."""
     what = f"states of the irrep {dynkin}"
     limits.check_limit(dimension(dynkin), "MAX_PATTERNS", what)
     n = len(dynkin) + 1
     patterns = np.zeros((1, n + 1, n), np.intp)
-    patterns[0, n] = row_lengths(dynkin)
+    patterns[0, n] = _row_lengths(dynkin)
     for k in range(n - 1, 0, -1):
         for i in range(k):
             high, low = patterns[:, k + 1, i], patterns[:, k + 1, i + 1]
@@ -91,9 +91,9 @@ def patterns_of(dynkin: Dynkin) -> Indices:
 
 
 # %%
-assert len(patterns_of((1, 1))) == dimension((1, 1)) == 8
-assert len(patterns_of((2, 0, 1))) == dimension((2, 0, 1)) == 36
-assert patterns_of((1, 1))[3, :0:-1].tolist() == [
+assert len(_patterns_of((1, 1))) == dimension((1, 1)) == 8
+assert len(_patterns_of((2, 0, 1))) == dimension((2, 0, 1)) == 36
+assert _patterns_of((1, 1))[3, :0:-1].tolist() == [
     [2, 1, 0],
     [2, 0, 0],
     [1, 0, 0],
@@ -114,7 +114,7 @@ assert patterns_of((1, 1))[3, :0:-1].tolist() == [
 
 
 # %% tags=["export"]
-def raise_entry(patterns: Indices, k: int, i: int) -> tuple[Indices, Matrix]:
+def _raise_entry(patterns: Indices, k: int, i: int) -> tuple[Indices, Matrix]:
     """Each state's image with entry (k, i) raised, and the amplitude."""
     above, row, below = (patterns[:, k + step] for step in (1, 0, -1))
     ceiling = np.minimum(above[:, i], below[:, i - 1]) if i else above[:, 0]
@@ -167,7 +167,7 @@ class Irrep:
 
     def __init__(self, dynkin: Dynkin) -> None:
         """Work out every table from the Gelfand-Tsetlin patterns."""
-        patterns, n = patterns_of(dynkin), len(dynkin) + 1
+        patterns, n = _patterns_of(dynkin), len(dynkin) + 1
         self.dim = len(patterns)
         boxes = np.diff(patterns, axis=1)  # of each colour, in each row
         so_far = boxes.cumsum(axis=2)
@@ -181,7 +181,7 @@ class Irrep:
         self.places = self.by_code.argsort() - first
         self.width = int(self.places.max()) + 1
         entries = [(k, i) for k in range(1, n) for i in range(k)]
-        raised = [raise_entry(patterns, k, i) for k, i in entries]
+        raised = [_raise_entry(patterns, k, i) for k, i in entries]
         self.images, self.amplitudes = map(np.column_stack, zip(*raised))
         self.roots = np.array([k - 1 for k, _ in entries])
         self.nbytes = 2 * self.images.nbytes + 6 * self.weights.nbytes
@@ -286,7 +286,7 @@ assert sizes == [1, 8, 8, 10, 10, 27]
 SMALLEST_PIVOT = 1e-8  # rounding could turn the sign of one much smaller
 
 
-def raising(
+def _raising(
     a: Dynkin, b: Dynkin, states: Indices, above: Indices | None = None
 ) -> scipy.sparse.csc_array:
     """The raising operators on some states of ``a ⊗ b``, stacked.
@@ -343,7 +343,7 @@ def tops_of(a: Dynkin, b: Dynkin, c: Dynkin) -> Tops:
     pivots = states.searchsorted(fits[(outcomes == c).all(axis=1)])
     basis = np.equal.outer(np.arange(len(states)), pivots).astype(float)
     if len(states) > len(pivots):
-        basis = null_space(raising(a, b, states), basis)
+        basis = null_space(_raising(a, b, states), basis)
     q, r = np.linalg.qr(basis[pivots].T)
     if not np.abs(r.diagonal()).min() > SMALLEST_PIVOT:
         raise ValueError(
@@ -392,7 +392,7 @@ class Rung:
         depths = np.add.outer(irrep_of(a).depths, irrep_of(b).depths)
         self.states = np.flatnonzero(depths == depth)
         above = np.flatnonzero(depths == depth - 1)
-        self.up = raising(a, b, self.states, above)
+        self.up = _raising(a, b, self.states, above)
         self.down = self.up.T
         self.nbytes = 2 * (self.states.nbytes + self.up.data.nbytes)
 
@@ -400,7 +400,7 @@ class Rung:
 rung_of = cached_arrays()(Rung)
 
 
-def descend(x: Matrix, product: Rung, irrep: Rung) -> Matrix:
+def _descend(x: Matrix, product: Rung, irrep: Rung) -> Matrix:
     """The next depth's coefficients; axes product state, copy, state."""
     e, (above, copies, width) = irrep.up.toarray(), x.shape
     g, shape = e.T @ e, (len(product.states), copies, len(irrep.states))
@@ -446,7 +446,7 @@ class Coupling:
             product = rung_of(a, b, start + depth)
             irrep = rung_of(c, unit, depth)
             if depth:
-                block = descend(block, product, irrep)
+                block = _descend(block, product, irrep)
             pair, copy, state = where = block.nonzero()
             rows = copy * size + product.states[pair]
             entries.append((block[where], rows, irrep.states[state]))
@@ -520,7 +520,7 @@ plt.show()
 
 
 @cached_arrays()
-def triples_of(a: Dynkin, b: Dynkin, c: Dynkin, d: Dynkin) -> Indices:
+def _triples_of(a: Dynkin, b: Dynkin, c: Dynkin, d: Dynkin) -> Indices:
     """The states of weight `d`, as (a, b, place) and as (b, c, place)."""
     x, y, z = irrep_of(a), irrep_of(b), irrep_of(c)
     missing = weight_code(d) - np.add.outer(x.codes, y.codes).ravel()
@@ -531,7 +531,7 @@ def triples_of(a: Dynkin, b: Dynkin, c: Dynkin, d: Dynkin) -> Indices:
 
 
 @cached_arrays()
-def tree_of(from_left: bool, inner: Dynkin, *outer: Dynkin) -> Matrix:
+def _tree_of(from_left: bool, inner: Dynkin, *outer: Dynkin) -> Matrix:
     """The top of d in ``a ⊗ b ⊗ c``; axes two vertices and the triple."""
     a, b, c, d = outer
     if from_left:
@@ -545,11 +545,11 @@ def tree_of(from_left: bool, inner: Dynkin, *outer: Dynkin) -> Matrix:
     top[line, last.places[single]] = tops
     size = dimension(b) * dimension(a if from_left else c) * last.width
     tree = (pair.matrix @ top.reshape(len(top), -1)).reshape(-1, size, copies)
-    triples = triples_of(*outer)[0 if from_left else 1]
+    triples = _triples_of(*outer)[0 if from_left else 1]
     return np.ascontiguousarray(tree.take(triples, 1).swapaxes(1, 2))
 
 
-def overlaps(left: Matrix, right: Matrix) -> Matrix:
+def _overlaps(left: Matrix, right: Matrix) -> Matrix:
     """Contract the last axes; what is only rounding becomes zero."""
     table: Matrix = np.inner(left, right)
     table[np.abs(table) < 2e-15] = 0
@@ -585,7 +585,7 @@ class SUNSector:
 
 
 @cached(most=2**12)
-def fusion(a: Dynkin, b: Dynkin) -> Mapping[Sector, int]:
+def _fusion(a: Dynkin, b: Dynkin) -> Mapping[Sector, int]:
     """The irreps in ``a ⊗ b``, by the Littlewood-Richardson rule."""
     size = dimension(a) * dimension(b)
     limits.check_limit(size, "MAX_IRREP_DIM", f"states of {a} ⊗ {b}")
@@ -650,7 +650,7 @@ class SUNProvider(Symmetry):
 
     def fuse(self, a: SUNSector, b: SUNSector) -> Mapping[Sector, int]:
         """The outcomes of the Littlewood-Richardson rule."""
-        return fusion(a.dynkin, b.dynkin)
+        return _fusion(a.dynkin, b.dynkin)
 
     def qdim(self, a: SUNSector) -> int:
         """The number of states, by Weyl's formula."""
@@ -670,8 +670,8 @@ class SUNProvider(Symmetry):
         if self.unit in (a, b, c):
             return np.eye(shape[0] * shape[1]).reshape(shape)
         outer = a.dynkin, b.dynkin, c.dynkin, d.dynkin
-        left = tree_of(True, e.dynkin, *outer)
-        return overlaps(left, tree_of(False, f.dynkin, *outer))
+        left = _tree_of(True, e.dynkin, *outer)
+        return _overlaps(left, _tree_of(False, f.dynkin, *outer))
 
     def r_symbol(self, a: SUNSector, b: SUNSector, c: SUNSector) -> Matrix:
         """The overlap of the swapped tops of a ⊗ b with those of b ⊗ a."""
@@ -679,7 +679,7 @@ class SUNProvider(Symmetry):
         before = tops_of(a.dynkin, b.dynkin, c.dynkin)
         after = tops_of(b.dynkin, a.dynkin, c.dynkin)
         swapped = before.values[np.lexsort((before.first, before.second))]
-        return overlaps(swapped.T, after.values.T)
+        return _overlaps(swapped.T, after.values.T)
 
     def clebsch_gordan(self, a: Sector, b: Sector, c: Sector) -> Matrix:
         """The coefficients between Gelfand-Tsetlin states."""

@@ -156,7 +156,7 @@ class FusionTree(NamedTuple):
     vertices: tuple[int, ...] = ()
 
 
-def check_fusions(
+def _check_fusions(
     provider: Symmetry, counts: Counter[Sector], others: Collection[Sector]
 ) -> None:
     """Refuse to fuse `others` to so many trees, counted by their totals."""
@@ -182,7 +182,7 @@ def check_fusions(
 
 
 # %% tags=["export"]
-def goals_after_legs(
+def _goals_after_legs(
     provider: Symmetry, legs: Uncoupled, ends: SectorList
 ) -> dict[int, set[Sector]]:
     """For the last few legs, the totals after each that can reach `ends`."""
@@ -190,7 +190,7 @@ def goals_after_legs(
     for leg in range(len(legs) - 1, 0, -1):
         if len(goals[leg]) >= math.prod(map(len, legs[:leg])):
             break
-        check_fusions(provider, Counter(goals[leg]), legs[leg])
+        _check_fusions(provider, Counter(goals[leg]), legs[leg])
         pairs = itertools.product(goals[leg], map(provider.dual, legs[leg]))
         goals[leg - 1] = {a for c, b in pairs for a in provider.fuse(c, b)}
     return goals
@@ -208,7 +208,7 @@ def goals_after_legs(
 Options: TypeAlias = dict[Sector, list[tuple[int, Sector, int]]]
 
 
-def options_at_leg(
+def _options_at_leg(
     provider: Symmetry,
     counts: Counter[Sector],
     sectors: Sequence[Sector],
@@ -217,14 +217,14 @@ def options_at_leg(
     """How the totals in `counts` go on with one more leg, towards `goals`."""
     options: Options = {a: [] for a in counts}
     if goals is None or len(goals) >= len(sectors):
-        check_fusions(provider, counts, sectors)
+        _check_fusions(provider, counts, sectors)
         for a, found in options.items():
             for choice, b in enumerate(sectors):
                 for c, ways in sorted(provider.fuse(a, b).items()):
                     if goals is None or c in goals:
                         found.append((choice, c, ways))
         return options
-    check_fusions(provider, counts, goals)
+    _check_fusions(provider, counts, goals)
     choices = {b: choice for choice, b in enumerate(sectors)}
     for a, found in options.items():
         for c in goals:
@@ -240,17 +240,17 @@ def options_at_leg(
 
 
 # %% tags=["export"]
-def fusion_steps(
+def _fusion_steps(
     provider: Symmetry, legs: Uncoupled, ends: Ends, number: Numbering
 ) -> list[dict[int, list[tuple[int, int, int]]]]:
     """At each leg and for each total so far, every (choice, total, vertex).
 
     The trees are only counted here, so that too many are refused at once.
     """
-    goals = {} if ends is None else goals_after_legs(provider, legs, ends)
+    goals = {} if ends is None else _goals_after_legs(provider, legs, ends)
     steps, counts = [], Counter([provider.unit])
     for leg, sectors in enumerate(legs):
-        options = options_at_leg(provider, counts, sectors, goals.get(leg))
+        options = _options_at_leg(provider, counts, sectors, goals.get(leg))
         step = {}
         reached: dict[int, int] = {}
         for (a, found), trees in zip(options.items(), counts.values()):
@@ -300,7 +300,7 @@ class Forest:
         self.names = number.names
         table = np.empty((1, 0, 3), np.intp)
         totals = np.array([number[provider.unit]])
-        for options in fusion_steps(provider, self.uncoupled, ends, number):
+        for options in _fusion_steps(provider, self.uncoupled, ends, number):
             kinds = np.searchsorted(list(options), totals)
             row, option = branch(kinds, list(map(len, options.values())))
             steps = np.array([*itertools.chain(*options.values())], np.intp)

@@ -163,7 +163,7 @@ fused_of = cached_arrays()(Fused)
 
 # %% tags=["export"]
 @cached()
-def shared(first: SectorList, second: SectorList) -> SectorList:
+def _shared(first: SectorList, second: SectorList) -> SectorList:
     """The sectors that are in both lists."""
     if len(second.sectors) < len(first.sectors):
         first, second = second, first
@@ -176,7 +176,7 @@ class Pairs:
 
     def __init__(self, rows: Forest, cols: Forest) -> None:
         """Pair the trees that end in the same sector, row by row."""
-        labels = shared(rows.coupled, cols.coupled)
+        labels = _shared(rows.coupled, cols.coupled)
         left, right = (positions(labels, f.coupled) for f in (rows, cols))
         counts = rows.counts[left] * cols.counts[right]
         limits.check_limit(counts.sum(), "MAX_TREES", "pairs of fusion trees")
@@ -210,7 +210,7 @@ pairs_of = cached_arrays()(Pairs)
 FEW_CHOICES, LOPSIDED = 256, 32
 
 
-def fuse_sides(
+def _fuse_sides(
     provider: Symmetry, outs: Factors, ins: Factors
 ) -> tuple[Fused, Fused]:
     """Both sides, each laid out at least in the sectors that they share."""
@@ -268,8 +268,8 @@ class Structure:
         self.domain = tuple([legs[axis] for axis in ins])
         rows = tuple([(leg.space, leg.dual) for leg in self.codomain])
         cols = tuple([(leg.space, leg.dual) for leg in self.domain])
-        self.rows, self.cols = fuse_sides(provider, rows, cols)
-        self.labels = shared(self.rows.labels, self.cols.labels)
+        self.rows, self.cols = _fuse_sides(provider, rows, cols)
+        self.labels = _shared(self.rows.labels, self.cols.labels)
         counts = self.rows.counts(self.labels), self.cols.counts(self.labels)
         self.packing = Packing(zip(*counts))
         limits.check_limit(self.packing.size, "MAX_ENTRIES", "entries")

@@ -490,7 +490,7 @@ with np.testing.assert_raises_regex(ValueError, r"has shape \(2, 2\)"):
 
 
 # %% tags=["export"]
-def block_positions(structure: Structure) -> dict[Trees, Indices]:
+def _block_positions(structure: Structure) -> dict[Trees, Indices]:
     """For each pair of trees, where its block's entries are stored."""
     rows, cols = structure.rows.forest.trees, structure.cols.forest.trees
     pairs = structure.pairs
@@ -502,7 +502,7 @@ def block_positions(structure: Structure) -> dict[Trees, Indices]:
     }
 
 
-def block_finder(
+def _block_finder(
     structure: Structure, places: Iterable[Trees]
 ) -> Callable[[object], Hashable]:
     """The function from any name of a block to its pair of trees."""
@@ -536,8 +536,8 @@ class LabelledBlocks(Labelled):
 
     @lazy
     def finder(self) -> Callable[[object], Hashable]:
-        """`block_finder`, made at the first look-up that needs it."""
-        return block_finder(self.structure, block_positions(self.structure))
+        """`_block_finder`, made at the first look-up that needs it."""
+        return _block_finder(self.structure, _block_positions(self.structure))
 
     def key_of(self, label: object) -> Hashable:
         """The pair of trees that a label stands for."""
@@ -556,7 +556,7 @@ def to_blocks(t: SymmetricTensor) -> dict[Trees, Array]:
     Look one up by any key that `from_blocks` takes.
     """
     check_tensor(t)
-    data, places = t.data, block_positions(t.structure)
+    data, places = t.data, _block_positions(t.structure)
     take = t.blocks.backend.take
     items = [(trees, take(data, where)) for trees, where in places.items()]
     return LabelledBlocks(t.structure, items)
@@ -578,8 +578,8 @@ def from_blocks(
     np.float64(3.0)
     """
     structure = as_structure(legs)
-    places = block_positions(structure)
-    trees_of = block_finder(structure, places)
+    places = _block_positions(structure)
+    trees_of = _block_finder(structure, places)
     given = [(trees_of(key), x) for key, x in _items_of(blocks, "trees")]
     shapes = {trees: where.shape for trees, where in places.items()}
     where = np.concatenate([np.empty(0, int), *places.values()], axis=None)

@@ -49,7 +49,7 @@ from tenet.tensor import (
 
 
 # %% tags=["export"]
-def remedy(a: Structure, b: Structure) -> str:
+def _remedy(a: Structure, b: Structure) -> str:
     """How to give a tensor on `b` the legs of `a`."""
     if (a.codomain, a.domain) == (b.codomain, b.domain):
         partner = dict(zip(a.out_axes + a.in_axes, b.out_axes + b.in_axes))
@@ -65,7 +65,9 @@ def remedy(a: Structure, b: Structure) -> str:
     return "`tenet.repartition` puts legs in another order and on other sides"
 
 
-def check_same_legs(a: SymmetricTensor, b: SymmetricTensor, verb: str) -> None:
+def _check_same_legs(
+    a: SymmetricTensor, b: SymmetricTensor, verb: str
+) -> None:
     """Raise unless the two tensors have the same leg at every axis."""
     check_tensor(a, b)
     if a.structure is b.structure or a.structure == b.structure:
@@ -75,20 +77,20 @@ def check_same_legs(a: SymmetricTensor, b: SymmetricTensor, verb: str) -> None:
         if x != y and a.ndim == b.ndim:
             raise ValueError(
                 f"{problem}: axis {axis} is {x} on the first and {y} on the "
-                f"second. {remedy(a.structure, b.structure)}"
+                f"second. {_remedy(a.structure, b.structure)}"
             )
     raise ValueError(f"{problem}: {a.legs} and {b.legs}")
 
 
 def add(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
     """``a + b``."""
-    check_same_legs(a, b, "add")
+    _check_same_legs(a, b, "add")
     return wrap(a.structure, a.blocks.combined(b.blocks, operator.add))
 
 
 def subtract(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
     """``a - b``."""
-    check_same_legs(a, b, "subtract")
+    _check_same_legs(a, b, "subtract")
     return wrap(a.structure, a.blocks.combined(b.blocks, operator.sub))
 
 
@@ -178,7 +180,7 @@ def norm(t: SymmetricTensor) -> Scalar:
 
 def inner(a: SymmetricTensor, b: SymmetricTensor) -> Scalar:
     """``tr(a† b)``, for tensors with the same legs."""
-    check_same_legs(a, b, "take the inner product of")
+    _check_same_legs(a, b, "take the inner product of")
     return a.blocks.dot(weighted(b, 1.0).blocks)
 
 
@@ -194,7 +196,7 @@ def allclose(
     of either tensor. By default `rtol` asks for half the digits of the less
     precise one. Different legs are an error, as in a sum.
     """
-    check_same_legs(a, b, "compare")
+    _check_same_legs(a, b, "compare")
     if rtol is None:
         rtol = max(float(np.finfo(t.dtype).eps) for t in (a, b)) ** 0.5
     rtol, atol = as_tolerance(rtol, "rtol"), as_tolerance(atol, "atol")
@@ -301,7 +303,7 @@ assert allclose(add(exchange, dagger(exchange)), multiply(exchange, 2))
 
 # %% tags=["export"]
 @cached()
-def union(*lists: SectorList) -> SectorList:
+def _union(*lists: SectorList) -> SectorList:
     """The sectors that are in any of the lists."""
     longest = max(lists, key=lambda labels: len(labels.sectors))
     if not any(-1 in positions(labels, longest) for labels in lists):
@@ -312,12 +314,12 @@ def union(*lists: SectorList) -> SectorList:
 
 def common_packings(*structures: Structure) -> tuple[Packing, ...]:
     """Packings of several buffers over one list of sectors."""
-    labels = union(*[s.labels for s in structures])
+    labels = _union(*[s.labels for s in structures])
     return tuple([s.packing_over(labels) for s in structures])
 
 
 @cached()
-def composition(a: Structure, b: Structure) -> tuple[Structure, Product]:
+def _composition(a: Structure, b: Structure) -> tuple[Structure, Product]:
     """The structure of ``a @ b``, and where the matrices lie."""
     if a.cols.factors != b.rows.factors:
         raise ValueError(
@@ -335,7 +337,7 @@ def compose(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
     has the codomain of `a` followed by the domain of `b`.
     """
     check_tensor(a, b)
-    structure, layout = composition(a.structure, b.structure)
+    structure, layout = _composition(a.structure, b.structure)
     return wrap(structure, a.blocks.times(b.blocks, layout))
 
 

@@ -42,7 +42,7 @@ from tenet.tensor import Legs, SymmetricTensor, check_tensor, wrap
 
 
 # %% tags=["export"]
-def isometry_of(forest: Forest, index: int) -> Matrix:
+def _isometry_of(forest: Forest, index: int) -> Matrix:
     """One tree as an array: an axis per leg, then the coupled sector."""
     provider, tree = forest.provider, forest.trees[index]
     x, total = np.ones(1), provider.unit
@@ -66,7 +66,7 @@ def isometry_of(forest: Forest, index: int) -> Matrix:
 
 
 # %% tags=["export"]
-def nonzeros(
+def _nonzeros(
     forest: Forest, c: Sector
 ) -> tuple[Indices, Indices, scipy.sparse.csr_array]:
     """The trees that end in `c`, as one sparse matrix.
@@ -76,7 +76,7 @@ def nonzeros(
     place = forest.coupled.position[c]
     states, rows = [], []
     for tree in range(forest.counts[place]):
-        x = isometry_of(forest, forest.starts[place] + tree)
+        x = _isometry_of(forest, forest.starts[place] + tree)
         used = np.abs(x).max(axis=-1) > 1e-15
         states.append(np.argwhere(used))
         rows.append(scipy.sparse.csr_array(x[used]))
@@ -93,7 +93,7 @@ class Expansion(NamedTuple):
 
 
 @cached_arrays()
-def expansion_of(rows: Forest, cols: Forest) -> Expansion:
+def _expansion_of(rows: Forest, cols: Forest) -> Expansion:
     """What the expansion takes from the sectors alone."""
     pairs = pairs_of(rows, cols)
     blocks = np.arange(len(pairs.sector))
@@ -103,7 +103,7 @@ def expansion_of(rows: Forest, cols: Forest) -> Expansion:
     links = []
     for first in np.flatnonzero(np.diff(pairs.sector, prepend=-1)):
         c = rows.trees[pairs.row[first]].coupled
-        (f, above, x), (g, below, y) = nonzeros(rows, c), nonzeros(cols, c)
+        (f, above, x), (g, below, y) = _nonzeros(rows, c), _nonzeros(cols, c)
         product = (x @ y.conj().T).tocoo()
         i, j = product.coords
         width = cols.counts[cols.coupled.position[c]]
@@ -129,7 +129,7 @@ def dense_shape(structure: Structure) -> tuple[int, ...]:
 def dense_plan(structure: Structure, backwards: bool) -> Plan:
     """From the buffer to the flat dense array, or the adjoint of that."""
     shape = dense_shape(structure)
-    mixing, choices, states = expansion_of(
+    mixing, choices, states = _expansion_of(
         structure.rows.forest, structure.cols.forest
     )
     offsets = np.zeros(len(choices), np.intp)

@@ -107,7 +107,7 @@ def paths_of(rows: Forest, cols: Forest, number: Numbering) -> Indices:
 
 # %% tags=["export"]
 @cached(most=2**12)
-def bend_matrix(
+def _bend_matrix(
     symmetry: Symmetry, dual: bool, outwards: bool, *sectors: Sector
 ) -> Matrix:
     """How the vertices mix when the leg between two lines is bent."""
@@ -121,12 +121,12 @@ def bend_matrix(
     return matrix.conj() if outwards else np.linalg.inv(matrix.conj())
 
 
-def bend(
+def _bend(
     symmetry: Symmetry, dual: bool, outwards: bool, *stretch: Sector | int
 ) -> Outcomes:
     """Bend a leg out of the domain, or back; `dual` is its flag there."""
     c, flow, vertex, a = stretch
-    matrix = bend_matrix(symmetry, dual, outwards, c, flow, a)
+    matrix = _bend_matrix(symmetry, dual, outwards, c, flow, a)
     for new, coefficient in enumerate(matrix[vertex].tolist()):
         yield (c, flow, new, a), coefficient
 
@@ -145,7 +145,7 @@ def bend(
 
 # %% tags=["export"]
 @cached_arrays(most=2**13)
-def swap_matrix(
+def _swap_matrix(
     symmetry: Symmetry, over: bool, x: Sector, a: Sector, b: Sector, z: Sector
 ) -> Recoupling:
     """The matrix ``F R F†`` that exchanges `a` and `b` between two lines."""
@@ -161,7 +161,7 @@ def swap_matrix(
     return Recoupling(before.rows, after.rows, matrix)
 
 
-def exchange(recoupling: Recoupling, *stretch: Sector | int) -> Outcomes:
+def _exchange(recoupling: Recoupling, *stretch: Sector | int) -> Outcomes:
     """Put two legs in the other order, with one row of `recoupling`."""
     x, a, first, y, b, second, z = stretch
     row = recoupling.matrix[recoupling.rows.index((y, first, second))]
@@ -170,10 +170,10 @@ def exchange(recoupling: Recoupling, *stretch: Sector | int) -> Outcomes:
             yield (x, b, i, line, a, j, z), coefficient
 
 
-def swap(symmetry: Symmetry, over: bool, *stretch: Sector | int) -> Outcomes:
+def _swap(symmetry: Symmetry, over: bool, *stretch: Sector | int) -> Outcomes:
     """Exchange two neighbours, the first passing over or under."""
     x, a, _, _, b, _, z = stretch
-    return exchange(swap_matrix(symmetry, over, x, a, b, z), *stretch)
+    return _exchange(_swap_matrix(symmetry, over, x, a, b, z), *stretch)
 
 
 # %% [markdown]
@@ -185,13 +185,13 @@ def swap(symmetry: Symmetry, over: bool, *stretch: Sector | int) -> Outcomes:
 
 
 # %% tags=["export"]
-def slide(symmetry: Symmetry, *stretch: Sector | int) -> Outcomes:
+def _slide(symmetry: Symmetry, *stretch: Sector | int) -> Outcomes:
     """From ((a x → y) b → z) to (a (x b → y′) → z)."""
     x, a, _, _, b, _, z = stretch
-    return exchange(f_matrix(symmetry, a, x, b, z), *stretch)
+    return _exchange(f_matrix(symmetry, a, x, b, z), *stretch)
 
 
-def turn_over(symmetry: Symmetry, *stretch: Sector | int) -> Outcomes:
+def _turn_over(symmetry: Symmetry, *stretch: Sector | int) -> Outcomes:
     """Turn the last vertex over, which only costs a phase."""
     yield stretch, frobenius_schur(symmetry, stretch[1])
 
@@ -205,7 +205,7 @@ def turn_over(symmetry: Symmetry, *stretch: Sector | int) -> Outcomes:
 
 
 # %% tags=["export"]
-def outcomes_of(
+def _outcomes_of(
     rule: Rule, stretches: Indices, number: Numbering
 ) -> tuple[list[int], Indices, Matrix]:
     """How many outcomes each stretch has; then all, with coefficients."""
@@ -228,12 +228,12 @@ def outcomes_of(
 
 
 # %% tags=["export"]
-def take_step(
+def _take_step(
     paths: Indices, window: slice, rule: Rule, number: Numbering
 ) -> tuple[Indices, scipy.sparse.csc_array]:
     """The paths after `rule` acts on some columns, and the matrix to them."""
     stretches, kinds = distinct(paths[:, window])
-    counts, outcomes, coefficients = outcomes_of(rule, stretches, number)
+    counts, outcomes, coefficients = _outcomes_of(rule, stretches, number)
     old, option = branch(kinds, counts)
     new = kept = old
     if len(old) > len(paths):  # some paths branch, so others must merge
@@ -277,7 +277,7 @@ class Basis:
         """Apply a rule to `legs` neighbours, from ring position `first`."""
         window = slice(3 * first, 3 * (first + legs) + 1)
         rule = functools.partial(rule, self.symmetry, *options)
-        self.paths, step = take_step(self.paths, window, rule, self.number)
+        self.paths, step = _take_step(self.paths, window, rule, self.number)
         product = step @ self.factors[-1]
         if product.nnz <= max(self.most_links, self.factors[-1].nnz):
             self.factors[-1] = product
@@ -295,7 +295,7 @@ class Basis:
 
 
 # %% tags=["export"]
-def swaps(ring: Order) -> Iterator[tuple[int, int, int]]:
+def _swaps(ring: Order) -> Iterator[tuple[int, int, int]]:
     """Neighbour swaps that reach `ring`: the position and the two legs."""
     now = sorted(ring)
     for goal, leg in enumerate(ring):
@@ -309,7 +309,7 @@ def swaps(ring: Order) -> Iterator[tuple[int, int, int]]:
 
 
 # %% tags=["export"]
-def recouple_paths(
+def _recouple_paths(
     source: Forests,
     target: Forests,
     ring: Order,
@@ -322,17 +322,17 @@ def recouple_paths(
     moved = [at + 1 for at, leg in enumerate(ring) if at != leg]
     reach = max(len(source[0].legs), len(target[0].legs), *moved)
     for at in range(len(source[0].legs), reach):
-        basis.apply(bend, at, 1, source[1].legs[size - 1 - at][1], True)
+        basis.apply(_bend, at, 1, source[1].legs[size - 1 - at][1], True)
     if levels is None:
         for _ in range(ring[0]):
             for at in range(size - 1):
-                basis.apply(slide, at, 2)
-            basis.apply(turn_over, size - 1, 1)
+                basis.apply(_slide, at, 2)
+            basis.apply(_turn_over, size - 1, 1)
     else:
-        for at, x, y in swaps(ring):
-            basis.apply(swap, at, 2, levels[x] < levels[y])
+        for at, x, y in _swaps(ring):
+            basis.apply(_swap, at, 2, levels[x] < levels[y])
     for at in range(len(target[0].legs), reach):
-        basis.apply(bend, at, 1, target[1].legs[size - 1 - at][1], False)
+        basis.apply(_bend, at, 1, target[1].legs[size - 1 - at][1], False)
     blocks = find_rows(basis.paths, paths_of(*target, basis.number))
     *early, last = (factor.tocoo() for factor in basis.factors)
     factors = [SparseMap(x.col, x.row, x.data) for x in early]
@@ -347,25 +347,25 @@ def recouple_paths(
 
 
 # %% tags=["export"]
-def in_ring_order(rows: Forest, cols: Forest) -> Indices:
+def _in_ring_order(rows: Forest, cols: Forest) -> Indices:
     """The sector that each block takes on each leg, around the ring."""
     choices, outs = pairs_of(rows, cols).choices, len(rows.legs)
     return np.hstack([choices[:, :outs], choices[:, outs:][:, ::-1]])
 
 
-def recouple_charges(
+def _recouple_charges(
     source: Forests, target: Forests, ring: Order, levels: Order | None
 ) -> list[SparseMap]:
     """A move for an Abelian symmetry: a permutation with signs."""
-    choices = in_ring_order(*source)
-    blocks = find_rows(choices[:, ring], in_ring_order(*target))
+    choices = _in_ring_order(*source)
+    blocks = find_rows(choices[:, ring], _in_ring_order(*target))
     signs = np.ones(len(blocks))
     if levels is not None:
         legs = source[0].uncoupled + source[1].uncoupled[::-1]
         is_odd = source[0].provider.is_odd
         tables = [np.array([is_odd(a) for a in leg], bool) for leg in legs]
         odd = [table[chosen] for table, chosen in zip(tables, choices.T)]
-        for _, x, y in swaps(ring):
+        for _, x, y in _swaps(ring):
             signs[odd[x] & odd[y]] *= -1
     return [SparseMap(np.arange(len(blocks)), blocks, signs)]
 
@@ -385,8 +385,8 @@ def recouple(
 ) -> list[SparseMap]:
     """How the blocks of one pair of forests mix into those of another."""
     if source[0].provider.abelian or not pairs_of(*source).row.size:
-        return recouple_charges(source, target, ring, levels)
-    return recouple_paths(source, target, ring, levels, whole)
+        return _recouple_charges(source, target, ring, levels)
+    return _recouple_paths(source, target, ring, levels, whole)
 
 
 # %% [markdown]
@@ -430,7 +430,7 @@ assert np.allclose(around, across)
 fermions = all_out(fZ2 * U1, [(0, 0), (1, -1), (1, 1)], 4)
 move = fermions, fermions, (2, 0, 3, 1), levels
 assert np.allclose(
-    as_matrix(recouple_charges(*move)), as_matrix(recouple_paths(*move))
+    as_matrix(_recouple_charges(*move)), as_matrix(_recouple_paths(*move))
 )
 
 # %% [markdown]
@@ -444,7 +444,7 @@ import matplotlib.pyplot as plt
 five, ring = all_out(SU2, [SU2Sector(0), SU2Sector(2)], 5), (2, 4, 1, 3, 0)
 matrix = as_matrix(recouple(five, five, ring, (0, 1, 2, 3, 4)))
 assert np.allclose(matrix @ matrix.T, np.eye(len(matrix)))
-choices = in_ring_order(*five)
+choices = _in_ring_order(*five)
 rows, cols = np.lexsort(choices.T), np.lexsort(choices[:, ring].T)
 fig, ax = plt.subplots(figsize=(4, 4), layout="constrained")
 ax.imshow(matrix[rows][:, cols], cmap="RdBu", vmin=-1, vmax=1)

@@ -66,7 +66,7 @@ def twists_of(labels: SectorList) -> Matrix:
 
 
 @cached_arrays()
-def with_twists(
+def _with_twists(
     mixing: SparseMap,
     pairs: Pairs,
     twists: tuple[tuple[int, SectorList], ...],
@@ -86,7 +86,7 @@ def with_twists(
 
 
 # %% tags=["export"]
-def plans_between(
+def _plans_between(
     source: Structure,
     target: Structure,
     axes: tuple[int, ...],
@@ -162,8 +162,8 @@ def plan_move(
     whole = size > LARGEST_TABLE and size > SMALL_BOX * len(source.pairs.row)
     first, *others = recouple(start, end, ring, levels, whole)
     if twists:
-        first = with_twists(first, source.pairs, twists, turns)
-    return target, plans_between(source, target, axes, [first, *others])
+        first = _with_twists(first, source.pairs, twists, turns)
+    return target, _plans_between(source, target, axes, [first, *others])
 
 
 # %% tags=["export"] module="tenet.ops.moves"
@@ -188,7 +188,7 @@ def apply_plans(
     return wrap(structure, blocks)
 
 
-def as_permutation(axes: Iterable[int], rank: int) -> tuple[int, ...]:
+def _as_permutation(axes: Iterable[int], rank: int) -> tuple[int, ...]:
     """Accept a list of all the axes."""
     axes = as_axes(axes, rank)
     if len(axes) < rank:
@@ -199,10 +199,10 @@ def as_permutation(axes: Iterable[int], rank: int) -> tuple[int, ...]:
     return axes
 
 
-def keeping_sides(t: SymmetricTensor, axes: Iterable[int]) -> Order:
+def _keeping_sides(t: SymmetricTensor, axes: Iterable[int]) -> Order:
     """These axes, each on the side that it has."""
     legs = t.legs
-    order = as_permutation(axes, len(legs))
+    order = _as_permutation(axes, len(legs))
     return order, tuple([legs[axis].side for axis in order])
 
 
@@ -210,7 +210,7 @@ def changing_sides(t: SymmetricTensor, left: Any, right: Any) -> Order:
     """The `left` axis or axes going out, and the `right` ones coming in."""
     left = tuple(left) if hasattr(left, "__iter__") else (left,)
     right = tuple(right) if hasattr(right, "__iter__") else (right,)
-    order = as_permutation(left + right, len(t.structure.legs))
+    order = _as_permutation(left + right, len(t.structure.legs))
     return order, (OUT,) * len(left) + (IN,) * len(right)
 
 
@@ -235,7 +235,7 @@ def transpose(
         If anyons would have to cross; use `braid`.
     """
     check_tensor(t)
-    order = keeping_sides(t, range(t.ndim)[::-1] if axes is None else axes)
+    order = _keeping_sides(t, range(t.ndim)[::-1] if axes is None else axes)
     return apply_plans(t, *plan_move(t.structure, *order, None))
 
 
@@ -312,7 +312,7 @@ def braid(
     if any(hasattr(part, "__iter__") for part in axes):
         order = changing_sides(t, *as_pair(axes, "(left, right)"))
     else:
-        order = keeping_sides(t, axes)
+        order = _keeping_sides(t, axes)
     return apply_plans(t, *plan_move(t.structure, *order, crossings))
 
 
@@ -324,7 +324,7 @@ def twist(
     This multiplies odd fermions by -1, anyons by a phase, and bosons by 1.
     """
     check_tensor(t)
-    order, turns = keeping_sides(t, range(t.ndim)), as_integer(turns, "turns")
+    order, turns = _keeping_sides(t, range(t.ndim)), as_integer(turns, "turns")
     return apply_plans(
         t, *plan_move(t.structure, *order, None, as_axes(axes, t.ndim), turns)
     )

@@ -82,12 +82,12 @@ def in_ring_order(
     return tuple(x for x in ring if x in chosen), rest
 
 
-def move_to(outs: Axes, ins: Axes, twisted: Axes = ()) -> Move:
+def _move_to(outs: Axes, ins: Axes, twisted: Axes = ()) -> Move:
     """The move that twists some axes, and gives these two sides."""
     return outs + ins, (OUT,) * len(outs) + (IN,) * len(ins), None, twisted
 
 
-class Pairing(NamedTuple):
+class _Pairing(NamedTuple):
     """The moves of two tensors, whether they change places, and free axes.
 
     The axes of the second tensor are numbered on from the first's.
@@ -107,7 +107,7 @@ class Pairing(NamedTuple):
 
 # %% tags=["export"]
 @cached()
-def pairing(a: Structure, b: Structure, mine: Axes, theirs: Axes) -> Pairing:
+def _pairing(a: Structure, b: Structure, mine: Axes, theirs: Axes) -> _Pairing:
     """How to join the axes `mine` of `a` to `theirs` of `b` by composing."""
     leaving = tuple(x for x in mine if a.legs[x].leaves)
     twisted = leaving if a.provider.symmetric else ()
@@ -115,12 +115,12 @@ def pairing(a: Structure, b: Structure, mine: Axes, theirs: Axes) -> Pairing:
     if len(mine) == len(a.legs) == len(b.legs):  # a trace: `a` need not move
         outs = tuple(partner[x] for x in a.in_axes)
         ins = tuple(partner[x] for x in a.out_axes)
-        first = move_to(a.out_axes, a.in_axes, twisted)
-        return Pairing(False, first, move_to(outs, ins), ())
+        first = _move_to(a.out_axes, a.in_axes, twisted)
+        return _Pairing(False, first, _move_to(outs, ins), ())
     if mine and set(mine) == set(a.out_axes) and set(theirs) == set(b.in_axes):
-        _, first, second, free = pairing(b, a, theirs, mine)
+        _, first, second, free = _pairing(b, a, theirs, mine)
         free = tuple((x + shift) % (shift + len(b.legs)) for x in free)
-        return Pairing(True, first, second, free)
+        return _Pairing(True, first, second, free)
     joined_a, free_a = in_ring_order(a, mine)
     joined_b, free_b = in_ring_order(b, theirs)
     # The two must agree on an order, and the larger has more to lose.
@@ -129,16 +129,16 @@ def pairing(a: Structure, b: Structure, mine: Axes, theirs: Axes) -> Pairing:
     joined_a = tuple(mine[theirs.index(x)] for x in joined_b)
     if not mine:  # side by side, the tensors face each other
         free_a = a.in_axes[::-1] + a.out_axes
-    first = move_to(free_a, joined_a, twisted)
+    first = _move_to(free_a, joined_a, twisted)
     free = free_a + tuple(shift + x for x in reversed(free_b))
-    return Pairing(False, first, move_to(joined_b, free_b[::-1]), free)
+    return _Pairing(False, first, _move_to(joined_b, free_b[::-1]), free)
 
 
 def join(
     a: SymmetricTensor, b: SymmetricTensor, mine: Axes, theirs: Axes
 ) -> tuple[SymmetricTensor, Axes]:
     """The contraction on whatever partition is cheapest, and its axes."""
-    moves = pairing(a.structure, b.structure, mine, theirs)
+    moves = _pairing(a.structure, b.structure, mine, theirs)
     swapped, first, second, free = moves
     if swapped:
         a, b = b, a
@@ -362,7 +362,7 @@ Strategy: TypeAlias = str | bool | Sequence[Sequence[int]]
 
 
 @cached()
-def parse(equation: str) -> tuple[list[str], str]:
+def _parse(equation: str) -> tuple[list[str], str]:
     """The letters of each operand, and those of the result."""
     inputs, arrow, output = "".join(equation.split()).partition("->")
     terms, counts = inputs.split(","), Counter(inputs.replace(",", ""))
@@ -381,7 +381,7 @@ def parse(equation: str) -> tuple[list[str], str]:
 
 
 @cached()
-def best_order(
+def _best_order(
     terms: str, shapes: tuple[Axes, ...], optimize: Strategy
 ) -> list[Axes]:
     """The operands to join at each step, as ``opt_einsum`` chooses them."""
@@ -393,7 +393,7 @@ def best_order(
     return list(path[0])
 
 
-def size_of(leg: Leg) -> int:
+def _size_of(leg: Leg) -> int:
     """The number of multiplets, rounded to a power of the root of two."""
     exponent = round(2 * math.log2(leg.space.reduced_dim + 1))
     return round(math.sqrt(2**exponent))
@@ -405,7 +405,7 @@ def size_of(leg: Leg) -> int:
 
 
 # %% tags=["export"]
-def join_named(first: Operand, second: Operand) -> Operand:
+def _join_named(first: Operand, second: Operand) -> Operand:
     """Contract two operands over all the names that they share."""
     (a, mine), (b, theirs) = first, second
     shared = [name for name in mine if name in theirs]
@@ -415,13 +415,13 @@ def join_named(first: Operand, second: Operand) -> Operand:
     return t, [names[axis] for axis in free]
 
 
-def contract_step(operands: list[Operand], step: Axes) -> list[Operand]:
+def _contract_step(operands: list[Operand], step: Axes) -> list[Operand]:
     """Replace the operands at these positions by their contraction."""
-    joined = functools.reduce(join_named, [operands[i] for i in sorted(step)])
+    joined = functools.reduce(_join_named, [operands[i] for i in sorted(step)])
     return [x for i, x in enumerate(operands) if i not in step] + [joined]
 
 
-def contract_planar(operands: list[Operand]) -> list[Operand]:
+def _contract_planar(operands: list[Operand]) -> list[Operand]:
     """Take the step with the smallest result in which no anyons cross."""
     sizes, connected = {}, []
     for i, j in itertools.combinations(range(len(operands)), 2):
@@ -429,12 +429,14 @@ def contract_planar(operands: list[Operand]) -> list[Operand]:
         if shared := set(mine) & set(theirs):
             connected.append((i, j))
         legs = zip(mine + theirs, a.legs + b.legs)
-        sizes[i, j] = math.prod(size_of(y) for x, y in legs if x not in shared)
+        sizes[i, j] = math.prod(
+            _size_of(y) for x, y in legs if x not in shared
+        )
     *steps, last = sorted(connected or sizes, key=lambda step: sizes[step])
     for step in steps:
         with contextlib.suppress(CapabilityError):
-            return contract_step(operands, step)
-    return contract_step(operands, last)
+            return _contract_step(operands, step)
+    return _contract_step(operands, last)
 
 
 # %% [markdown]
@@ -480,7 +482,7 @@ def einsum(
             "the first argument must be an equation, such as 'ab,bc->ac'"
         )
     check_tensor(*tensors)
-    terms, output = parse(equation)
+    terms, output = _parse(equation)
     if (ranks := [t.ndim for t in tensors]) != list(map(len, terms)):
         raise ValueError(
             f"{equation!r} does not fit tensors with {ranks} legs"
@@ -496,14 +498,14 @@ def einsum(
     operands = [close_loops(t, list(term)) for t, term in zip(tensors, terms)]
     if len(operands) > 2 and tensors[0].provider.symmetric:
         names = ",".join("".join(map(str, x)) for _, x in operands)
-        shapes = tuple(tuple(map(size_of, t.legs)) for t, _ in operands)
+        shapes = tuple(tuple(map(_size_of, t.legs)) for t, _ in operands)
         if isinstance(optimize, list):
             optimize = tuple(tuple(x) for x in optimize if x != "einsum_path")
-        for step in best_order(names, shapes, optimize):
-            operands = contract_step(operands, step)
+        for step in _best_order(names, shapes, optimize):
+            operands = _contract_step(operands, step)
     while len(operands) > 2:
-        operands = contract_planar(operands)
-    t, have = functools.reduce(join_named, operands)
+        operands = _contract_planar(operands)
+    t, have = functools.reduce(_join_named, operands)
     return arranged(t, have, {x: seen[x][0].side for x in output})
 
 

@@ -76,12 +76,12 @@ from tenet.tensor import Legs, SymmetricTensor, check_tensor, wrap
 Preserve: TypeAlias = Literal["einsum", "@"] | None
 
 
-def duals_on(side: Side, legs: Sequence[Leg]) -> list[int]:
+def _duals_on(side: Side, legs: Sequence[Leg]) -> list[int]:
     """Which of the legs are dual once they are bent to `side`."""
     return [i for i, leg in enumerate(legs) if leg.on(side).dual]
 
 
-def can_be_odd(legs: Iterable[Leg]) -> bool:
+def _can_be_odd(legs: Iterable[Leg]) -> bool:
     """Whether some state of these legs together is a fermion."""
     signs = {1}
     for leg in legs:
@@ -91,7 +91,7 @@ def can_be_odd(legs: Iterable[Leg]) -> bool:
     return -1 in signs
 
 
-def how_to_fuse(
+def _how_to_fuse(
     legs: Sequence[Leg], preserve: Preserve
 ) -> tuple[Side, list[int]]:
     """The side on which `legs` are fused, and which are twisted first."""
@@ -100,9 +100,9 @@ def how_to_fuse(
         as_choice(preserve, "preserve", ("einsum", "@"))
         if preserve == "@" or first.side is OUT:
             return first.side, []
-        return IN, [i for i in duals_on(IN, legs) if can_be_odd([legs[i]])]
+        return IN, [i for i in _duals_on(IN, legs) if _can_be_odd([legs[i]])]
     for side in first.side, first.mirrored().side:
-        if not can_be_odd(legs[i] for i in duals_on(side, legs)):
+        if not _can_be_odd(legs[i] for i in _duals_on(side, legs)):
             return side, []
     raise ValueError(
         f"the fermionic legs {tuple(legs)} point both ways, so as one leg "
@@ -117,12 +117,12 @@ def how_to_fuse(
 
 
 # %% tags=["export"]
-def relabelled(t: SymmetricTensor, legs: Sequence[Leg]) -> SymmetricTensor:
+def _relabelled(t: SymmetricTensor, legs: Sequence[Leg]) -> SymmetricTensor:
     """The same buffer, under legs that lay it out in the same way."""
     return wrap(structure_of(t.provider, tuple(legs)), t.blocks)
 
 
-def replace_legs(
+def _replace_legs(
     t: SymmetricTensor,
     axes: tuple[int, ...],
     side: Side,
@@ -138,7 +138,7 @@ def replace_legs(
         moved = repartition(t, rest, axes)
         fused, others = moved.structure.cols, moved.codomain
     new = new or [Leg(fused.space, side).on(t.legs[axes[0]].side)]
-    result = relabelled(moved, [*(leg.on(side) for leg in new), *others])
+    result = _relabelled(moved, [*(leg.on(side) for leg in new), *others])
     placed = result.structure.rows if side is OUT else result.structure.cols
     if placed.space != fused.space:
         old = t.legs[axes[0]]
@@ -183,10 +183,10 @@ def fuse(
     check_tensor(t)
     if not (axes := as_axes(axes, t.ndim)):
         raise ValueError("there are no axes to fuse; see insert_leg")
-    side, twisted = how_to_fuse([t.legs[axis] for axis in axes], preserve)
+    side, twisted = _how_to_fuse([t.legs[axis] for axis in axes], preserve)
     if twisted:
         t = twist(t, [axes[i] for i in twisted])
-    return replace_legs(t, axes, side, None)
+    return _replace_legs(t, axes, side, None)
 
 
 # %% tags=["export"]
@@ -203,14 +203,14 @@ def split(
     """
     check_tensor(t)
     (axis,), legs = as_axes([axis], t.ndim), as_structure(legs).legs
-    side, twisted = how_to_fuse(legs, preserve)
+    side, twisted = _how_to_fuse(legs, preserve)
     if t.legs[axis].on(side).dual:
         raise ValueError(
             f"the legs {legs} fuse to a leg that points the other way than "
             f"{t.legs[axis]}; try their `mirrored()` forms, or for fermions "
             "the `preserve` that `fuse` was given"
         )
-    t = replace_legs(t, (axis,), side, legs)
+    t = _replace_legs(t, (axis,), side, legs)
     return twist(t, [axis + i for i in twisted]) if twisted else t
 
 
@@ -227,7 +227,7 @@ def insert_leg(
     check_tensor(t)
     (axis,) = as_axes([axis], t.ndim + 1)
     leg = Leg(GradedSpace.new(t.provider, {t.provider.unit: 1}), side, dual)
-    return relabelled(t, (*t.legs[:axis], leg, *t.legs[axis:]))
+    return _relabelled(t, (*t.legs[:axis], leg, *t.legs[axis:]))
 
 
 def remove_leg(t: SymmetricTensor, axis: int) -> SymmetricTensor:
@@ -236,7 +236,7 @@ def remove_leg(t: SymmetricTensor, axis: int) -> SymmetricTensor:
     (axis,) = as_axes([axis], t.ndim)
     if t.legs[axis].space.sectors != ((t.provider.unit, 1),):
         raise ValueError(f"axis {axis} is not trivial: {t.legs[axis]}")
-    return relabelled(t, t.legs[:axis] + t.legs[axis + 1 :])
+    return _relabelled(t, t.legs[:axis] + t.legs[axis + 1 :])
 
 
 # %%
@@ -288,7 +288,7 @@ assert allclose(left @ right, a @ b)
 
 
 @cached_arrays()
-def embedding(
+def _embedding(
     small: Structure, large: Structure, shifted: tuple[int, ...]
 ) -> tuple[Structure, list[Plan]]:
     """Blocks go to the start of each axis, or the end of a `shifted` one."""
@@ -304,7 +304,7 @@ def embedding(
     return large, [Plan(source, corners, copying(len(blocks)))]
 
 
-def check_alike(old: Sequence[Leg], new: Sequence[Leg]) -> None:
+def _check_alike(old: Sequence[Leg], new: Sequence[Leg]) -> None:
     """Raise unless the legs differ only in their sectors and sizes."""
     a, b = (
         [(x.space.provider, x.side, x.dual) for x in y] for y in (old, new)
@@ -327,13 +327,13 @@ def embed(t: SymmetricTensor, legs: Legs) -> SymmetricTensor:
     """
     check_tensor(t)
     large = as_structure(legs)
-    check_alike(t.legs, large.legs)
+    _check_alike(t.legs, large.legs)
     for axis, (old, new) in enumerate(zip(t.legs, large.legs)):
         if any(m > new.space.degeneracy(c) for c, m in old.space.sectors):
             raise ValueError(
                 f"on axis {axis}, {old.space} does not fit in {new.space}"
             )
-    return apply_plans(t, *embedding(t.structure, large, ()))
+    return apply_plans(t, *_embedding(t.structure, large, ()))
 
 
 def direct_sum(
@@ -347,7 +347,7 @@ def direct_sum(
     other legs must be equal. Along one axis this is a concatenation.
     """
     check_tensor(a, b)
-    check_alike(a.legs, b.legs)
+    _check_alike(a.legs, b.legs)
     axes = as_axes(range(a.ndim) if axes is None else axes, a.ndim)
     legs = list(a.legs)
     for axis, (x, y) in enumerate(zip(a.legs, b.legs)):
@@ -358,8 +358,8 @@ def direct_sum(
         elif x != y:
             raise ValueError(f"axis {axis} is not summed, but {x} is not {y}")
     large = structure_of(a.provider, tuple(legs))
-    first = apply_plans(a, *embedding(a.structure, large, ()))
-    return first + apply_plans(b, *embedding(b.structure, large, axes))
+    first = apply_plans(a, *_embedding(a.structure, large, ()))
+    return first + apply_plans(b, *_embedding(b.structure, large, axes))
 
 
 def isometry(
@@ -416,7 +416,7 @@ assert both.shape == (10, 5, 5, 10) and np.isclose(
 """Operators that change the charge."""
 
 
-def charge_of(dense: Matrix, structure: Structure) -> Sector:
+def _charge_of(dense: Matrix, structure: Structure) -> Sector:
     """What must flow in for the largest entry to be allowed."""
     provider = structure.provider
     if not provider.abelian:
@@ -458,7 +458,7 @@ def charged_operator(
     """
     structure, dense = as_structure(legs), as_array(array)
     if charge is None:
-        charge = charge_of(backend_of(dense).to_host(dense), structure)
+        charge = _charge_of(backend_of(dense).to_host(dense), structure)
     line = Leg(GradedSpace.new(structure.provider, [(charge, 1)]), IN)
     stack = dense[None, ...] if dense.ndim == len(structure.legs) else dense
     return from_dense(stack, (line, *structure.legs))

@@ -198,7 +198,7 @@ def setting_of(library: LibController) -> Setting:
 
 
 # %% tags=["export"]
-def allowed_by_environment() -> int:
+def _allowed_by_environment() -> int:
     """The CPUs that we may run on, or fewer if a variable says so."""
     if hasattr(os, "sched_getaffinity"):
         limits = [len(os.sched_getaffinity(0))]
@@ -238,7 +238,7 @@ class Blas:
         with self.lock:
             limits = [setting.allowed() for setting in self.settings]
         if not self.all_seen:
-            limits.append(allowed_by_environment())
+            limits.append(_allowed_by_environment())
         return min(limits)
 
     def holding(
@@ -332,7 +332,7 @@ def start_workers() -> None:
     cores.start(cores.budget() - 1)
 
 
-def start_afresh() -> None:
+def _start_afresh() -> None:
     """A forked child inherits the bookkeeping but none of the threads."""
     global cores
     for setting in cores.found.settings if cores.found else ():
@@ -342,7 +342,7 @@ def start_afresh() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=start_afresh)
+    os.register_at_fork(after_in_child=_start_afresh)
 
 
 # %% [markdown]
@@ -355,7 +355,7 @@ if hasattr(os, "register_at_fork"):
 
 
 # %% tags=["export"]
-def share(
+def _share(
     kernel: Callable[..., Result],
     jobs: Sequence[tuple[object, ...]],
     costs: Sequence[float],
@@ -422,7 +422,7 @@ WORTH_THREADED_BLAS = 10**10
 OUTLASTS_SPINNING = 10**11
 
 
-def settings_to_hold(total: float, products: bool) -> list[Setting]:
+def _settings_to_hold(total: float, products: bool) -> list[Setting]:
     """The libraries that get one thread while jobs run in turn."""
     if total > OUTLASTS_SPINNING:
         return []
@@ -431,14 +431,14 @@ def settings_to_hold(total: float, products: bool) -> list[Setting]:
     return cores.blas.settings
 
 
-def in_turn(
+def _in_turn(
     kernel: Callable[..., Result],
     columns: Sequence[Sequence[object]],
     total: float,
     products: bool,
 ) -> list[Result]:
     """Run the jobs one after the other, in this thread."""
-    held = settings_to_hold(total, products)
+    held = _settings_to_hold(total, products)
     return cores.blas.holding(held, lambda: list(map(kernel, *columns)))
 
 
@@ -469,14 +469,14 @@ def run_each(
     if total <= WAKES_BLAS:
         return list(map(kernel, *columns))
     if total <= WORTH_A_THREAD:
-        return in_turn(kernel, columns, total, products)
+        return _in_turn(kernel, columns, total, products)
     shares = costs()
     budget, gain = cores.budget(), sum(shares) / max(shares)
     needed = budget / 2 if total > WORTH_THREADED_BLAS else 1
     if budget == 1 or gain < needed + 0.1:
-        return in_turn(kernel, columns, total, products)
+        return _in_turn(kernel, columns, total, products)
     threads = min(budget, int(gain) + 1)
-    return share(kernel, list(zip(*columns)), shares, threads)
+    return _share(kernel, list(zip(*columns)), shares, threads)
 
 
 # %% [markdown]
@@ -497,7 +497,7 @@ def sleep(seconds: float) -> tuple[str, float, float]:
 
 before = cores.budget()
 costs = [0.002 * n for n in (1, 4, 14, 36, 50, 36, 14, 4, 1)]
-log = share(sleep, [(c,) for c in costs], costs, threads=2)
+log = _share(sleep, [(c,) for c in costs], costs, threads=2)
 assert [seconds for _, _, seconds in log] == costs  # results keep their order
 assert cores.budget() == before
 
@@ -517,5 +517,5 @@ plt.show()
 
 # %%
 with np.testing.assert_raises(ZeroDivisionError):
-    share(lambda x: 1 / x, [(1,), (0,), (2,)], [1, 1, 1], threads=2)
+    _share(lambda x: 1 / x, [(1,), (0,), (2,)], [1, 1, 1], threads=2)
 assert cores.budget() == before

@@ -44,7 +44,7 @@ LARGEST_INDEX = 2**31 - 1
 IntegerType: TypeAlias = type[ctypes.c_int32 | ctypes.c_int64]
 
 
-def full_name(name: str, char: str) -> str:
+def _full_name(name: str, char: str) -> str:
     """``syev`` is ``dsyev`` for real doubles, ``zheev`` for complex."""
     if char.isupper():
         name = COMPLEX_NAMES.get(name[:2], name[:2]) + name[2:]
@@ -55,7 +55,7 @@ def full_name(name: str, char: str) -> str:
 def wrapped(name: str, char: str) -> Callable[..., Any]:
     """SciPy's wrapper of a routine: quick to call, but holds the lock."""
     wrapper: Callable[..., Any] = getattr(
-        scipy.linalg.lapack, full_name(name, char)
+        scipy.linalg.lapack, _full_name(name, char)
     )
     return wrapper
 
@@ -72,7 +72,7 @@ def wrapped(name: str, char: str) -> Callable[..., Any]:
 
 
 # %% tags=["export"]
-def from_scipy(name: str) -> Callable[..., None]:
+def _from_scipy(name: str) -> Callable[..., None]:
     """A routine that SciPy publishes."""
     capsule = cython_lapack.__pyx_capi__[name]
     get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
@@ -84,21 +84,21 @@ def from_scipy(name: str) -> Callable[..., None]:
     return ctypes.CFUNCTYPE(None)(get_address(capsule, get_name(capsule)))
 
 
-def scipy_integer() -> IntegerType:
+def _scipy_integer() -> IntegerType:
     """The type of the integers in SciPy's LAPACK."""
     major, minor, patch = ((ctypes.c_int32 * 2)(-1, -1) for _ in range(3))
-    from_scipy("ilaver")(major, minor, patch)
+    _from_scipy("ilaver")(major, minor, patch)
     return ctypes.c_int32 if major[1] == -1 else ctypes.c_int64
 
 
 @cached()
 def routine(name: str, char: str) -> tuple[Callable[..., None], IntegerType]:
     """A routine and the type of its integers: NumPy's copy, else SciPy's."""
-    name = full_name(name, char)
+    name = _full_name(name, char)
     # The wheels' OpenBLAS marks its names so; the 64 is its integers' width.
     function = getattr(symbols_of(NUMPY_MODULE), f"scipy_{name}_64_", None)
     if function is None:
-        return from_scipy(name), scipy_integer()
+        return _from_scipy(name), _scipy_integer()
     function.restype = None
     return function, ctypes.c_int64
 
@@ -305,10 +305,10 @@ def _panels(char: str, length: int, reflectors: int) -> dict[str, Any]:
 
 def geqrf(a: Matrix) -> tuple[Matrix, Matrix]:
     """R above the reflectors of Q, and their `tau`."""
-    (m, n), char = a.shape, a.dtype.char
     if a.size <= SMALL_QR:
-        packed, tau, _, _ = wrapped("geqrf", char)(a)
+        packed, tau, _, _ = wrapped("geqrf", a.dtype.char)(a)
         return packed, tau
+    (m, n), char = a.shape, a.dtype.char
     packed, tau = a.copy("F"), np.empty(min(m, n), char)
     work = _panels(char, n, len(tau))
     call("geqrf", char, m=m, n=n, a=packed, lda=m, tau=tau, **work)
@@ -317,7 +317,7 @@ def geqrf(a: Matrix) -> tuple[Matrix, Matrix]:
 
 def orgqr(packed: Matrix, tau: Matrix, columns: int) -> Matrix:
     """The first `columns` of Q. This may overwrite `packed`."""
-    (m, n), k, char = packed.shape, len(tau), packed.dtype.char
+    (m, n), char = packed.shape, packed.dtype.char
     q = packed if columns == n else packed[:, :columns]
     if columns > n:
         q = np.empty((m, columns), char, "F")
@@ -325,7 +325,7 @@ def orgqr(packed: Matrix, tau: Matrix, columns: int) -> Matrix:
     if q.size <= SMALL_QR:
         q, _, _ = wrapped("orgqr", char)(q, tau, columns, True)  # in place
     else:
-        work = _panels(char, columns, k)
+        k, work = len(tau), _panels(char, columns, len(tau))
         call("orgqr", char, m=m, n=columns, k=k, a=q, lda=m, tau=tau, **work)
     return q
 
@@ -430,10 +430,11 @@ def qr(a: Matrix, complete: bool = False) -> tuple[Matrix, Matrix]:
     if not k:
         return np.eye(m, m if complete else 0, dtype=char), a[:0]
     packed, tau = geqrf(a)
+    top = packed[:k] if k < m else packed
     if a.size <= SMALL_QR:  # where `triu` would take longer than the QR
-        r = packed[:k] * _upper_triangle(k, n, char)
+        r = top * _upper_triangle(k, n, char)
     else:
-        r = np.triu(packed[:k])
+        r = np.triu(top)
     return orgqr(packed, tau, m if complete else k), r
 
 

@@ -47,14 +47,14 @@ class Sketch(KnownSvd):
 PROBES = 16
 
 
-def worth_sketching(a: Matrix, width: int) -> bool:
+def _worth_sketching(a: Matrix, width: int) -> bool:
     """Whether a sketch of this width is cheaper than a full SVD."""
     return bool(2 * width <= min(a.shape))
 
 
-def sketch(a: Matrix, width: int, known: Matrix, noise: Matrix) -> Sketch:
+def _sketch(a: Matrix, width: int, known: Matrix, noise: Matrix) -> Sketch:
     """Sketch a matrix from `known` right vectors and some `noise`."""
-    if not worth_sketching(a, width):
+    if not _worth_sketching(a, width):
         return Sketch(*svd(a), 0.0, None)
     fresh = noise[: a.shape[1], PROBES : PROBES + width - len(known)]
     start = np.hstack([known.conj().T, fresh / len(fresh)], dtype=a.dtype)
@@ -84,7 +84,7 @@ def sketch(a: Matrix, width: int, known: Matrix, noise: Matrix) -> Sketch:
 SPARE = 8  # columns beyond the rank, at the least
 
 
-def settled(found: Sketch, rank: int) -> bool:
+def _settled(found: Sketch, rank: int) -> bool:
     """Whether the leading `rank` values are all but optimal."""
     s, residual, drift = found.s, found.residual, found.drift
     if drift is None or not s[0]:
@@ -108,13 +108,13 @@ def settled(found: Sketch, rank: int) -> bool:
 
 
 # %% tags=["export"]
-def draw_noise(
+def _draw_noise(
     blocks: Sequence[Matrix], widths: dict[int, int], rng: np.random.Generator
 ) -> list[Matrix]:
     """Noise for each block in `widths`: views of the same random numbers."""
     shapes = [
         (max(blocks[i].shape), PROBES + width)
-        if worth_sketching(blocks[i], width)
+        if _worth_sketching(blocks[i], width)
         else (0, 0)
         for i, width in widths.items()
     ]
@@ -136,17 +136,17 @@ def sketch_blocks(
     while widths:
         jobs = [
             (blocks[i], widths[i], found[i].vh, noise)
-            for i, noise in zip(widths, draw_noise(blocks, widths, rng))
+            for i, noise in zip(widths, _draw_noise(blocks, widths, rng))
         ]
         work = SVD_COST * packing.work // 4
         costs = Packing(packing.shapes[i] for i in widths).costs
-        results = run_each(sketch, list(zip(*jobs)), work, costs)
+        results = run_each(_sketch, list(zip(*jobs)), work, costs)
         for i, result in zip(widths, results):
             found[i] = result
         widths = {
             i: int(1.5 * max(len(each.s), rank)) + SPARE
             for i, (each, rank) in enumerate(zip(found, ranks_of(found)))
-            if not settled(each, rank)
+            if not _settled(each, rank)
         }
     return found
 
@@ -188,11 +188,11 @@ plt.show()
 # %% tags=["hide-cell"]
 low, noise = x[:, :5] @ y[:5], rng.normal(size=(300, 40))
 # Only rounding: the sketch is exact.
-assert sketch(low, 10, low[:0], noise).residual < 1e-13
+assert _sketch(low, 10, low[:0], noise).residual < 1e-13
 
 # %% [markdown]
 # 2. Can a sketch overestimate a singular value?
 
 # %% tags=["hide-cell"]
 # No: it is the SVD of a projection, which can only shorten vectors.
-assert (sketch(a, 10, a[:0], noise).s < values[:10]).all()
+assert (_sketch(a, 10, a[:0], noise).s < values[:10]).all()

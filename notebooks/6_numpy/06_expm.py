@@ -79,7 +79,7 @@ assert np.allclose(
 MOST_SQUARINGS = 5
 
 
-def largest_norm(stack: Matrix) -> float:
+def _largest_norm(stack: Matrix) -> float:
     """The largest Frobenius norm of a matrix in the stack."""
     if len(stack) == 1:
         return float(vector_norm(stack.ravel()))
@@ -87,10 +87,10 @@ def largest_norm(stack: Matrix) -> float:
     return math.sqrt(np.vecdot(rows, rows).real.max())
 
 
-def taylor(stack: Matrix) -> Matrix | None:
+def _taylor(stack: Matrix) -> Matrix | None:
     """The exponential of each matrix, or None if one is too large."""
     count, n, _ = stack.shape
-    if not (norm := largest_norm(stack)) < 1e3:
+    if not (norm := _largest_norm(stack)) < 1e3:
         return None
     a, square, cube, sixth = powers = np.empty((4, count, n, n), stack.dtype)
     a[...] = stack
@@ -98,7 +98,7 @@ def taylor(stack: Matrix) -> Matrix | None:
     np.matmul(square, a, cube)
     np.matmul(cube, cube, sixth)
 
-    omitted = largest_norm(sixth) ** 3 * norm * (1 + norm / 20)
+    omitted = _largest_norm(sixth) ** 3 * norm * (1 + norm / 20)
     excess = omitted / math.factorial(19) / float(np.finfo(a.dtype).eps)
     squarings = math.ceil(math.log2(excess) / 19) if excess > 1 else 0
     if squarings > MOST_SQUARINGS:
@@ -126,9 +126,9 @@ def taylor(stack: Matrix) -> Matrix | None:
 
 
 # %% tags=["export"]
-def expm_stack(stack: Matrix) -> Matrix:
+def _expm_stack(stack: Matrix) -> Matrix:
     """The exponential of each matrix in a stack."""
-    if (result := taylor(stack)) is not None:
+    if (result := _taylor(stack)) is not None:
         return result
     return np.stack([exponential.expm(a) for a in stack])
 
@@ -140,10 +140,12 @@ rng = np.random.default_rng(0)
 a = rng.normal(size=(1, 30, 30))
 for size in 1e-3, 0.1, 1, 10:
     exact = scipy.linalg.expm(size * a)
-    error = np.linalg.norm(expm_stack(size * a) - exact)
+    error = np.linalg.norm(_expm_stack(size * a) - exact)
     assert error < 1e-12 * np.linalg.norm(exact)
-assert np.isclose(expm_stack(np.full((1, 1, 1), -30.0)), math.exp(-30), atol=0)
-assert expm_stack(-1e300 * np.array([[[2.0, 1], [1, 2]]])).max() == 0
+assert np.isclose(
+    _expm_stack(np.full((1, 1, 1), -30.0)), math.exp(-30), atol=0
+)
+assert _expm_stack(-1e300 * np.array([[[2.0, 1], [1, 2]]])).max() == 0
 
 # %% [markdown]
 # ## Small blocks together
@@ -158,7 +160,7 @@ LARGEST_STACKED = 48  # rows; a larger block is a stack by itself
 FREE_WASTE = 24_000  # multiply-adds of padding that a set of calls is worth
 
 
-class Places(NamedTuple):
+class _Places(NamedTuple):
     """Where the entries of a stack of this `shape` lie."""
 
     shape: tuple[int, ...]
@@ -167,7 +169,7 @@ class Places(NamedTuple):
 
 
 @cached_arrays(most=128)
-def places_of(packing: Packing) -> list[Places]:
+def _places_of(packing: Packing) -> list[_Places]:
     """The stacks on which the blocks of a buffer are exponentiated."""
     sizes = [n for n, _ in packing.shapes]
     small = [(n, n, n) if n <= LARGEST_STACKED else (0, 0, 0) for n in sizes]
@@ -178,9 +180,9 @@ def places_of(packing: Packing) -> list[Places]:
             alone += stack.members
         else:
             shape = stack_shape(packing, stack)
-            places.append(Places(shape, *locate(packing, stack, shape)))
+            places.append(_Places(shape, *locate(packing, stack, shape)))
     parts = [packing.parts[i] for i in alone]
-    return [Places((1, *shape), span) for span, shape in parts] + places
+    return [_Places((1, *shape), span) for span, shape in parts] + places
 
 
 # %% [markdown]
@@ -190,18 +192,18 @@ def places_of(packing: Packing) -> list[Places]:
 # %% tags=["export"]
 def expm(flat: Matrix, packing: Packing) -> Matrix:
     """The exponential of every (square, finite) matrix in a buffer."""
-    result, stacks = np.empty_like(flat), places_of(packing)
+    result, stacks = np.empty_like(flat), _places_of(packing)
 
-    def exponentiate(places: Places) -> None:
+    def exponentiate(places: _Places) -> None:
         """Fill in the result for one stack."""
         shape, in_buffer, in_stack = places
         if in_stack is None:
             stack = flat[in_buffer].reshape(shape)
-            result[in_buffer] = expm_stack(stack).ravel()
+            result[in_buffer] = _expm_stack(stack).ravel()
         else:
             stack = np.zeros(shape, flat.dtype)
             stack.ravel()[in_stack] = flat[in_buffer]
-            result[in_buffer] = expm_stack(stack).take(in_stack)
+            result[in_buffer] = _expm_stack(stack).take(in_stack)
 
     def costs() -> list[int]:
         """The multiply-adds in one product of each stack."""
@@ -233,7 +235,7 @@ for time in times:
     for k in range(1, 200):
         term = term @ a / k
         series = series + term
-    for log, result in zip(errors.values(), (series, expm_stack(a[None]))):
+    for log, result in zip(errors.values(), (series, _expm_stack(a[None]))):
         log.append(np.linalg.norm(result - exact) / np.linalg.norm(exact))
 assert max(errors["scaling and squaring"]) < 1e-13 < errors["bare series"][-1]
 
@@ -251,4 +253,4 @@ plt.show()
 
 # %% tags=["hide-cell"]
 a = rng.normal(size=(5, 5))
-assert np.isclose(np.linalg.det(expm_stack(a[None])[0]), np.exp(a.trace()))
+assert np.isclose(np.linalg.det(_expm_stack(a[None])[0]), np.exp(a.trace()))

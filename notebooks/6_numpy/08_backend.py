@@ -225,14 +225,13 @@ class NumpyBackend(Backend):
         *options: object,
     ) -> list[Matrix]:
         """Share the blocks out, taking the kernel to cost about a QR."""
-        first, kernel = packings[0], functools.partial(kernel, self)
-        columns: list[Sequence[object]] = [
-            *map(Packing.split, packings, flats)
-        ]
-        columns += [[option] * len(first.shapes) for option in options]
-        return joined(
-            run_each(kernel, columns, QR_COST * first.work, first.costs)
+        results = run_each(
+            lambda *matrices: kernel(self, *matrices, *options),
+            list(map(Packing.split, packings, flats)),
+            QR_COST * packings[0].work,
+            packings[0].costs,
         )
+        return joined(results)
 
     def power(
         self, flat: Matrix, packing: Packing, exponent: float | None

@@ -51,7 +51,7 @@ ALONG_VECTOR = lax.GatherDimensionNumbers((), (0,), (0,))
 LONG_RUN = 2048  # entries for which a slice is worth an operation of its own
 
 
-def gather(flat: Array, index: Indices) -> Array:
+def _gather(flat: Array, index: Indices) -> Array:
     """``flat[index]``, but zero where the index is -2."""
     # Unlike -1, the mark -2 cannot look like the start of the run 0, 1, ...
     jumps = np.flatnonzero(np.diff(index) != (index[1:] >= 0)) + 1
@@ -70,11 +70,11 @@ def gather(flat: Array, index: Indices) -> Array:
     return found
 
 
-def terms_of(flat: Array, matrix: SparseMap, links: Indices) -> Array:
+def _terms_of(flat: Array, matrix: SparseMap, links: Indices) -> Array:
     """What each of these links adds to its target; zero for the link -1."""
     if not (flat.size and links.size and links.max() >= 0):
         return jnp.zeros_like(flat, shape=links.size)
-    terms = gather(flat, np.where(links < 0, -2, matrix.sources[links]))
+    terms = _gather(flat, np.where(links < 0, -2, matrix.sources[links]))
     if matrix.weighted:
         return terms * matrix.weights[links].astype(flat.dtype)
     return terms
@@ -86,28 +86,28 @@ def terms_of(flat: Array, matrix: SparseMap, links: Indices) -> Array:
 
 
 # %% tags=["export"]
-def is_a_few_slices(matrix: SparseMap, size: int) -> bool:
+def _is_a_few_slices(matrix: SparseMap, size: int) -> bool:
     """Whether the links form long runs, for a result of this size."""
     jumps = (np.diff(matrix.sources) != 1) | (np.diff(matrix.targets) != 1)
     return 2 * int(jumps.sum()) < min(size // LONG_RUN, 32)
 
 
-def multiply(flat: Array, matrix: SparseMap, shape: Sequence[int]) -> Array:
+def _multiply(flat: Array, matrix: SparseMap, shape: Sequence[int]) -> Array:
     """``matrix @ flat`` in JAX's own operations."""
     size, targets = shape[0], matrix.targets
     counts = np.bincount(targets, minlength=size)
     layers, links = counts.max(initial=0), np.arange(len(targets))
     dense = layers * size <= 4 * len(targets) + LONG_RUN
-    if not (0 < layers <= 8 and (dense or is_a_few_slices(matrix, size))):
+    if not (0 < layers <= 8 and (dense or _is_a_few_slices(matrix, size))):
         zeros = jnp.zeros_like(flat, shape=size)
-        return zeros.at[targets].add(terms_of(flat, matrix, links))
+        return zeros.at[targets].add(_terms_of(flat, matrix, links))
     # Layer k holds the k-th link of every target, or -1.
     table = np.full((layers, size), -1)
     if layers == 1:
         table[0, targets] = links
     else:
         table[ragged(counts)[::-1]] = targets.argsort(kind="stable")
-    terms = [terms_of(flat, matrix, layer) for layer in table]
+    terms = [_terms_of(flat, matrix, layer) for layer in table]
     return functools.reduce(lax.add, terms)
 
 
@@ -124,8 +124,8 @@ def apply_sparse(flat: Array, matrix: SparseMap, size: int) -> Array:
 
 sparse_product: Operation = define_primitive(
     "tenet_sparse",
-    run=lambda x, **params: [multiply(x, **params)],
-    batch=lambda x, **params: [jax.vmap(lambda y: multiply(y, **params))(x)],
+    run=lambda x, **params: [_multiply(x, **params)],
+    batch=lambda x, **params: [jax.vmap(lambda y: _multiply(y, **params))(x)],
     types=lambda x, matrix, shape: [resized(x, shape[0], x.dtype)],
     jvp=lambda *pair, **params: [sparse_product(*x, **params) for x in pair],
     transpose=lambda cotangents, _, matrix, shape: [

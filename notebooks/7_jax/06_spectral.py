@@ -67,7 +67,7 @@ Driver = Callable[[Array], Arrays]
 SMALL_ORDER = 25  # up to this order, divide and conquer is QR iteration
 
 
-def svd_by(a: Array, slow: bool) -> Arrays:
+def _svd_by(a: Array, slow: bool) -> Arrays:
     """u, the values as a row, and vh; `slow` asks for QR iteration."""
     # The transpose is LAPACK's own layout, as in the NumPy kernels.
     algorithm = lax.linalg.SvdAlgorithm.QR if slow else None
@@ -108,7 +108,7 @@ def retried(fast: Driver, slow: Driver, a: Array) -> Arrays:
 
 
 # %% tags=["export"]
-def reflected(a: Array) -> Array:
+def _reflected(a: Array) -> Array:
     """The columns of `a`, reflected in a fixed, irregular plane."""
     normal = probe(a.shape[1], a.dtype.char)[0]
     normal = np.tile(normal / np.linalg.norm(normal), (len(a), 1, 1))
@@ -121,13 +121,13 @@ def svd_stack(a: Array, portable: bool) -> Arrays:
     def slow(a: Array) -> Arrays:
         """QR iteration, or the fast driver on a reflected matrix."""
         if not portable:
-            return svd_by(a, slow=True)
-        u, s, vh = svd_by(reflected(a), slow=False)
-        return reflected(u), s, vh
+            return _svd_by(a, slow=True)
+        u, s, vh = _svd_by(_reflected(a), slow=False)
+        return _reflected(u), s, vh
 
     if min(a.shape[1:]) <= SMALL_ORDER and not portable:
         return slow(a)
-    return retried(functools.partial(svd_by, slow=False), slow, a)
+    return retried(functools.partial(_svd_by, slow=False), slow, a)
 
 
 # %% [markdown]
@@ -146,10 +146,10 @@ def eigh_stack(a: Array, portable: bool, by_size: bool) -> Arrays:
     def slow(a: Array) -> Arrays:
         """A shifted SVD, or the fast driver on a reflected matrix."""
         if portable:
-            w, v = fast(reflected(dagger(reflected(a))))
-            return w, reflected(v)
-        shift = svd_by(a, slow=True)[1][..., :1]
-        u, s, _ = svd_by(a + shift * np.eye(a.shape[1], dtype=a.dtype), True)
+            w, v = fast(_reflected(dagger(_reflected(a))))
+            return w, _reflected(v)
+        shift = _svd_by(a, slow=True)[1][..., :1]
+        u, s, _ = _svd_by(a + shift * np.eye(a.shape[1], dtype=a.dtype), True)
         return (s - shift)[..., ::-1], u[..., ::-1]
 
     w, v = fast(a) if a.shape[1] <= SMALL_ORDER else retried(fast, slow, a)
@@ -250,7 +250,7 @@ assert np.allclose(values[0], [4, 3, 5]) and np.isnan(values[1]).all()
 """The SVD and eigh as one JAX primitive, which a CPU hands to NumPy."""
 
 
-def by_numpy(flat: Matrix, results: Sequence[Matrix], job: Job) -> None:
+def _by_numpy(flat: Matrix, results: Sequence[Matrix], job: Job) -> None:
     """Write into `results` what `by_jax` would return."""
     ranks = job.full_ranks if job.by_size else None
     for member in np.ndindex(flat.shape[:-1]):
@@ -266,7 +266,7 @@ def by_numpy(flat: Matrix, results: Sequence[Matrix], job: Job) -> None:
 
 # %%
 results = [np.empty((2, size)) for size in (5, 3, 6)]
-by_numpy(flats, results, job)
+_by_numpy(flats, results, job)
 assert np.allclose(results[1], values, equal_nan=True)
 
 # %% [markdown]
@@ -281,14 +281,14 @@ assert np.allclose(results[1], values, equal_nan=True)
 WORTH_A_CALLBACK = 20_000  # the `Packing.work` of about 150 µs in LAPACK
 
 
-def factor_types(flat: ArrayType, job: Job) -> list[ArrayType]:
+def _factor_types(flat: ArrayType, job: Job) -> list[ArrayType]:
     """The types of the factors' buffers."""
     results = results_of(job, flat.dtype)
     return [resized(flat, packing.size, dtype) for packing, dtype in results]
 
 
-def choose_route(lowering: Lowering, flat: ArrayType, job: Job) -> Function:
-    """`by_numpy` where it is possible and pays, and otherwise `by_jax`."""
+def _choose_route(lowering: Lowering, flat: ArrayType, job: Job) -> Function:
+    """`_by_numpy` where it is possible and pays, and otherwise `by_jax`."""
     one_device = lowering.devices == 1 and not lowering.in_shard_map
     can_call_python = one_device and not (lowering.exported or lowering.cached)
     if job.packing.work < WORTH_A_CALLBACK or not can_call_python:
@@ -296,16 +296,16 @@ def choose_route(lowering: Lowering, flat: ArrayType, job: Job) -> Function:
     # A thread born inside the program would inherit, for good, its habit of
     # flushing subnormal numbers to zero.
     start_workers()
-    fill = functools.partial(by_numpy, job=job)
-    return python_callback(fill, factor_types(flat, job))
+    fill = functools.partial(_by_numpy, job=job)
+    return python_callback(fill, _factor_types(flat, job))
 
 
 factorize: Operation = define_primitive(
     "tenet_factorize",
     run=by_jax,
     batch=lambda flats, job: factorize(flats, job=job),
-    types=factor_types,
-    on_cpu=choose_route,
+    types=_factor_types,
+    on_cpu=_choose_route,
 )
 
 # %%
@@ -361,7 +361,7 @@ def as_matrices(row: Array, dtype: DType) -> Array:
 
 
 # %% tags=["export"]
-def on_sheets(flat: Array, job: Job) -> list[list[Array]]:
+def _on_sheets(flat: Array, job: Job) -> list[list[Array]]:
     """For each stack: the values as rows, and then the whole factors."""
     buffers, results = factorize(flat, job=job), []
     layouts = FACTORS[job.method], results_of(job, flat.dtype)
@@ -385,10 +385,10 @@ def on_sheets(flat: Array, job: Job) -> list[list[Array]]:
 
 
 # %% tags=["export"]
-def differentiable(
+def _differentiable(
     job: Job, rule: Callable[..., Rule], ranks: Ranks, rtol: float | None
 ) -> Function:
-    """`on_sheets` for one job, with the given rule as its derivative."""
+    """`_on_sheets` for one job, with the given rule as its derivative."""
     packing = job.packing
 
     def rule_at(columns: Columns, largest: Array, *point: Array) -> Rule:
@@ -419,7 +419,7 @@ def differentiable(
             changes.append([jnp.zeros_like(values), *moved])
         return found, changes
 
-    factorized = with_rule(functools.partial(on_sheets, job=job), derivative)
+    factorized = with_rule(functools.partial(_on_sheets, job=job), derivative)
     return factorized
 
 
@@ -428,7 +428,7 @@ def differentiable(
 
 
 # %% tags=["export"]
-def factors_of(
+def _factors_of(
     flat: Array,
     job: Job,
     rule: Callable[..., Rule],
@@ -439,7 +439,7 @@ def factors_of(
     if not flat.size:
         return [flat] * len(FACTORS[job.method])
     ranks, buffers = ranks or job.full_ranks, []
-    _, *factors = zip(*differentiable(job, rule, ranks, rtol)(flat))
+    _, *factors = zip(*_differentiable(job, rule, ranks, rtol)(flat))
     for arrays, axes in zip(factors, FACTORS[job.method]):
         stacks = [stack.spanning(*axes) for stack in stacks_of(job.packing)]
         packing = job.factor_packing(axes, ranks)
@@ -449,7 +449,7 @@ def factors_of(
 
 def svd(flat: Array, packing: Packing, ranks: Ranks | None) -> list[Array]:
     """The buffers of ``u, s, vh``."""
-    return factors_of(flat, Job("svd", packing), SvdRule, ranks)
+    return _factors_of(flat, Job("svd", packing), SvdRule, ranks)
 
 
 def basis_free_svd(
@@ -457,13 +457,13 @@ def basis_free_svd(
 ) -> list[Array]:
     """See `Factorization.basis_free_factors`."""
     rule = PolarRule if rtol is None else PinvRule
-    return factors_of(flat, Job("svd", packing), rule, rtol=rtol)
+    return _factors_of(flat, Job("svd", packing), rule, rtol=rtol)
 
 
 def eigh(flat: Array, packing: Packing, ranks: Ranks | None) -> list[Array]:
     """The buffers of ``v, w``."""
     job = Job("eigh", packing, by_size=bool(ranks))
-    return factors_of(flat, job, EighRule, ranks)[::-1]
+    return _factors_of(flat, job, EighRule, ranks)[::-1]
 
 
 # %%

@@ -50,19 +50,19 @@ from tenet.blocks.packing import Array
 
 
 # %% tags=["export"]
-def lower_part(a: Array) -> Array:
+def _lower_part(a: Array) -> Array:
     """What a triangle with a real diagonal lacks, in the leading square."""
     square = a[..., : a.shape[1]]
     diagonal = anti_hermitian(square) * np.eye(a.shape[1], dtype=a.dtype)
     return jnp.tril(square, -1) + diagonal
 
 
-def as_turn(lower: Array) -> Array:
-    """The anti-Hermitian matrix with this `lower_part`."""
-    return lower_part(lower) - dagger(jnp.tril(lower, -1))
+def _as_turn(lower: Array) -> Array:
+    """The anti-Hermitian matrix with this `_lower_part`."""
+    return _lower_part(lower) - dagger(jnp.tril(lower, -1))
 
 
-def solve_without(skip: Array, r: Array, b: Array) -> Array:
+def _solve_without(skip: Array, r: Array, b: Array) -> Array:
     """The x with ``x r = b``, leaving out some rows and columns of `r`."""
     eye = np.eye(r.shape[1], dtype=r.dtype)
     r = jnp.where(skip | skip.mT, eye, r[..., : len(eye)])
@@ -83,7 +83,7 @@ def solve_without(skip: Array, r: Array, b: Array) -> Array:
 
 
 # %% tags=["export"]
-def tilt_solver(skip: Array, r: Array) -> Callable[[Array], Array]:
+def _tilt_solver(skip: Array, r: Array) -> Callable[[Array], Array]:
     """A function from b to a z with ``z r = b``, if there is such a z."""
     tolerance, lengths = NULL * np.finfo(r.dtype).eps, column_sizes(r.mT)
     unit = jnp.where(skip.mT, 0, r * (1 / lengths.mT))
@@ -103,7 +103,7 @@ def tilt_solver(skip: Array, r: Array) -> Callable[[Array], Array]:
 
     def solve(b: Array) -> Array:
         """Substitute in the early rows, and fit the late ones to the rest."""
-        z = solve_without(late, unit, b)
+        z = _solve_without(late, unit, b)
         z += times(times(b - times(z, unit), first), second)
         return jnp.where(skip, 0, z * (1 / lengths))
 
@@ -118,22 +118,22 @@ def tilt_solver(skip: Array, r: Array) -> Callable[[Array], Array]:
 
 
 # %% tags=["export"]
-def floor_scale(size: Array) -> Array:
+def _floor_scale(size: Array) -> Array:
     """A size whose rounding is not zero, even for a block of zeros."""
     info = np.finfo(size.dtype)
     size = jnp.where(size > 0, size, info.tiny**0.6)
     return jnp.maximum(size, 4 * info.tiny / info.eps)
 
 
-class Pivots:
+class _Pivots:
     """The diagonal of a frozen R, and what is rounding beside it."""
 
     def __init__(self, r: Array) -> None:
         """Find the dependent columns, and raise their pivots to a floor."""
         count, eps = r.shape[1], np.finfo(r.dtype).eps
         lengths = column_sizes(r)
-        self.scale = floor_scale(lengths.max(2, keepdims=True))
-        lengths = jnp.where(lengths > 0, floor_scale(lengths), self.scale)
+        self.scale = _floor_scale(lengths.max(2, keepdims=True))
+        lengths = jnp.where(lengths > 0, _floor_scale(lengths), self.scale)
         rounding = eps * lengths[..., :count]
         diagonal = jnp.diagonal(r, 0, 1, 2)[:, None]
         self.sizes = abs(diagonal)
@@ -155,41 +155,41 @@ class Pivots:
 
 
 # %% tags=["export"]
-class QrSteps(Rule):
+class _QrSteps(Rule):
     """The three steps for ``a = q @ r``; `frozen` is r without floors."""
 
     def __init__(self, frozen: Array, q: Array, r: Array) -> None:
         """Judge the pivots once, for all three steps."""
-        self.pivots, self.q, self.r = Pivots(frozen), q, r
+        self.pivots, self.q, self.r = _Pivots(frozen), q, r
         self.tall = q.shape[1] > q.shape[2]
 
     def project(self, da: Array) -> tuple[Array, Arrays]:
         """P, and the right sides for the turn and the tilt."""
         p = times(dagger(self.q), da)
         tilts = [project_out(self.q, da)] if self.tall else []
-        return p, [lower_part(p), *tilts]
+        return p, [_lower_part(p), *tilts]
 
     def solve(self, targets: Arrays, skips: Arrays) -> Arrays:
         """The turn and the tilt, by triangular solves."""
         floored = self.pivots.floored
-        solvers = [tilt_solver(skip, floored) for skip in skips[1:]]
+        solvers = [_tilt_solver(skip, floored) for skip in skips[1:]]
 
         def equations(turns: Arrays) -> Arrays:
             """The targets that these turns would meet."""
-            lower = lower_part(times(as_turn(turns[0]), self.r))
+            lower = _lower_part(times(_as_turn(turns[0]), self.r))
             tilts = [times(z, self.r) for z in turns[1:]]
             return [jnp.where(skips[0], turns[0], lower), *tilts]
 
         def solved(sides: Arrays) -> Arrays:
             """The turns that meet these right sides."""
-            lower = lower_part(solve_without(skips[0], floored, sides[0]))
+            lower = _lower_part(_solve_without(skips[0], floored, sides[0]))
             return [lower, *map(operator.call, solvers, sides[1:])]
 
         return implicit_solve(equations, solved, targets)
 
     def move(self, p: Array, turns: Arrays) -> Arrays:
         """dQ and dR."""
-        turn = as_turn(turns[0])
+        turn = _as_turn(turns[0])
         tilts = [project_out(self.q, z) for z in turns[1:]]
         return [sum(tilts, times(self.q, turn)), p - times(turn, self.r)]
 
@@ -199,7 +199,7 @@ class QrSteps(Rule):
 
 
 # %% tags=["export"]
-class QrRule(QrSteps):
+class QrRule(_QrSteps):
     """The derivative of a QR whose factors may be used in any way."""
 
     def skip_forward(self, nested: bool) -> Arrays:
@@ -224,17 +224,17 @@ class QrRule(QrSteps):
         return skips
 
 
-def thin_qr_jvp(primals: Arrays, tangents: Arrays) -> tuple[Arrays, Arrays]:
+def _thin_qr_jvp(primals: Arrays, tangents: Arrays) -> tuple[Arrays, Arrays]:
     """The factors with floors, and their tangents."""
     q, r = thin_qr(*primals)
     frozen = lax.stop_gradient(r)
-    r = r - frozen + Pivots(frozen).floored
+    r = r - frozen + _Pivots(frozen).floored
     return [q, r], tangents_by_rule(
         QrRule, [frozen, q, r], tangents[0], [q, r]
     )
 
 
-thin_qr = with_rule(lambda a: list(jnp.linalg.qr(a)), thin_qr_jvp)
+thin_qr = with_rule(lambda a: list(jnp.linalg.qr(a)), _thin_qr_jvp)
 
 # %% [markdown]
 # The gradient of $\langle B, QR\rangle$ must be $B$. Here are a wide matrix
@@ -277,7 +277,7 @@ for name, a in ("parallel", parallel), ("padded", padded):
 
 
 # %% tags=["export"]
-def complement_jvp(primals: Arrays, tangents: Arrays) -> tuple[Array, Array]:
+def _complement_jvp(primals: Arrays, tangents: Arrays) -> tuple[Array, Array]:
     """The complement, and its tangent."""
     (q, r), null = thin_qr(*primals), complement(*primals)
     rule, n = QrRule(lax.stop_gradient(r), q, r), q.shape[2]
@@ -297,7 +297,7 @@ def complement_jvp(primals: Arrays, tangents: Arrays) -> tuple[Array, Array]:
 
 complement = with_rule(
     lambda a: jnp.linalg.qr(a, "complete")[0][..., a.shape[2] :],
-    complement_jvp,
+    _complement_jvp,
 )
 
 

@@ -31,7 +31,7 @@ from tenet.blocks.stacks import arrange, one_per_sheet
 
 
 # %% tags=["export"]
-def raw_expm(a: Array) -> Array:
+def _raw_expm(a: Array) -> Array:
     """The exponential of a stack; JAX can differentiate it only forwards."""
     eye = np.eye(a.shape[2], dtype=a.dtype)
     mean = (abs(lax.stop_gradient(a)) / len(eye)).sum(1).max(1)[:, None, None]
@@ -71,15 +71,15 @@ def raw_expm(a: Array) -> Array:
 
 # %% tags=["export"]
 @jax.jit
-def expm_derivative(a: Array, *directions: Array) -> Array:
+def _expm_derivative(a: Array, *directions: Array) -> Array:
     """The exponential, differentiated once along each of the directions."""
     if not directions:
-        return raw_expm(a)
+        return _raw_expm(a)
     first, *rest = directions
-    return jax.jvp(lambda a: expm_derivative(a, *rest), [a], [first])[1]
+    return jax.jvp(lambda a: _expm_derivative(a, *rest), [a], [first])[1]
 
 
-expm_stack = functools.partial(matrix_function, expm_derivative)
+expm_stack = functools.partial(matrix_function, _expm_derivative)
 
 
 def expm(flat: Array, packing: Packing) -> Array:
@@ -113,4 +113,4 @@ assert np.allclose(gradient[0], scipy.linalg.expm_frechet(a[0].T, e[0])[1])
 # %% tags=["hide-cell"]
 # The upper right one. The next chapter is built on this.
 doubled = np.block([[a, e], [0 * a, a]])
-assert np.allclose(expm_stack(doubled)[:, :4, 4:], expm_derivative(a, e))
+assert np.allclose(expm_stack(doubled)[:, :4, 4:], _expm_derivative(a, e))

@@ -51,7 +51,7 @@ from tenet.dense.powers import NOISE, on_the_cut
 
 
 # %% tags=["export"]
-def triangular_root(t: Array) -> Array:
+def _triangular_root(t: Array) -> Array:
     """The principal square root of a complex upper triangular matrix."""
     values, index = t.diagonal(), jnp.arange(len(t))
     negative = on_the_cut(values)
@@ -96,7 +96,7 @@ def triangular_power(t: Array, exponent: float | None) -> Array:
     def next_digit(state: Arrays) -> Arrays:
         """Take one more root, and multiply by it if its digit is 1."""
         root, product, digits, count = state
-        root = triangular_root(root)
+        root = _triangular_root(root)
         product = jnp.where(digits >= 0.5, product @ root, product)
         return root, product, 2 * digits % 1, count + 1
 
@@ -176,7 +176,7 @@ assert np.allclose(found, (ahead - behind) / 2e-5)
 """Powers and logarithms on JAX, with derivatives of every order."""
 
 
-def schur(a: Array) -> tuple[Array, Array]:
+def _schur(a: Array) -> tuple[Array, Array]:
     """``a = q @ t @ q†``, for a complex matrix with entries up to 1."""
 
     def by_eigenvectors(a: Array) -> Arrays:
@@ -196,7 +196,7 @@ def schur(a: Array) -> tuple[Array, Array]:
     return t, q
 
 
-def factorize_square(method: str, a: Array) -> list[Array]:
+def _factorize_square(method: str, a: Array) -> list[Array]:
     """The "svd" or "eigh" of square matrices, with the values as rows."""
     *batch, n, _ = a.shape
     job = Job(method, Packing([(n, n)]))
@@ -212,11 +212,11 @@ def factorize_square(method: str, a: Array) -> list[Array]:
 
 
 # %% tags=["export"]
-def split_schur(a: Array, noise: Array) -> tuple[Array, Array, Array]:
+def _split_schur(a: Array, noise: Array) -> tuple[Array, Array, Array]:
     """``a = basis @ t @ inverse``; values up to `noise` give zeros in t."""
-    _, s, vh = factorize_square("svd", a)
+    _, s, vh = _factorize_square("svd", a)
     v, null = vh[::-1].conj().T, s[:, ::-1] <= noise
-    t, q = schur(jnp.where(null, 0, v.conj().T @ a @ v))
+    t, q = _schur(jnp.where(null, 0, v.conj().T @ a @ v))
     eye, v = jnp.eye(len(a), dtype=a.dtype), v @ q
     regular = jnp.where(null | null.T, eye, t)
     rows = jnp.where(null.T & ~null, t, 0)
@@ -239,7 +239,7 @@ def split_schur(a: Array, noise: Array) -> tuple[Array, Array, Array]:
 
 
 # %% tags=["export"]
-def singular_derivative(
+def _singular_derivative(
     t: Array, directions: list[Array], exponent: float
 ) -> Array:
     """`triangular_derivative`, where some rows and columns may be zero."""
@@ -264,16 +264,16 @@ def singular_derivative(
 
 
 # %% tags=["export"]
-def by_triangle(
+def _by_triangle(
     exponent: float | None, noise: Array, a: Array, *directions: Array
 ) -> Array:
     """One derivative of the power of any one matrix."""
     unit, size = normalised(a + 0j)
     (below, above), allows_zeros = noise[0] / size, (exponent or 0) > 0
     if allows_zeros:
-        basis, t, inverse = split_schur(unit, above)
+        basis, t, inverse = _split_schur(unit, above)
     else:
-        t, basis = schur(unit)
+        t, basis = _schur(unit)
         inverse = basis.conj().T
     w = t.diagonal()
     tiny = on_the_cut(w) & (abs(w) <= below)
@@ -283,7 +283,7 @@ def by_triangle(
     t = jnp.where(failed, eye, t - 2 * jnp.diag(w * tiny))
     turned = [inverse @ e @ basis * (1 / size) for e in directions]
     if exponent and allows_zeros:
-        found = singular_derivative(t, turned, exponent)
+        found = _singular_derivative(t, turned, exponent)
     else:
         found = triangular_derivative(t, turned, exponent)
     if exponent is not None:
@@ -307,11 +307,11 @@ def by_triangle(
 
 
 # %% tags=["export"]
-def by_eigh(
+def _by_eigh(
     exponent: float | None, noise: Array, a: Array, *directions: Array
 ) -> Array:
     """The power of a Hermitian stack, or its first derivative."""
-    w, v = factorize_square("eigh", 0.5 * a + 0.5 * dagger(a))
+    w, v = _factorize_square("eigh", 0.5 * a + 0.5 * dagger(a))
     zero = (-noise[..., :1] <= w) & (w <= noise[..., 1:])
     w, safe = jnp.where(zero, 0, w), jnp.where(zero, 1, w).astype(a.dtype)
     f = jnp.log(safe) if exponent is None else safe**exponent
@@ -333,12 +333,12 @@ def by_eigh(
 
 # %% tags=["export"]
 @cached(most=64)
-def power_derivative(exponent: float | None) -> Function:
+def _power_derivative(exponent: float | None) -> Function:
     """The `evaluate` of `matrix_function`, for one exponent."""
 
     def general(*stacks: Array) -> Array:
-        """`by_triangle` for each matrix of a stack."""
-        one = functools.partial(by_triangle, exponent)
+        """`_by_triangle` for each matrix of a stack."""
+        one = functools.partial(_by_triangle, exponent)
         (found,) = per_matrix(lambda *x: [jax.vmap(one)(*x)], *stacks)
         return found if stacks[1].dtype.kind == "c" else found.real
 
@@ -349,7 +349,7 @@ def power_derivative(exponent: float | None) -> Function:
             return general(noise, a, *directions)
         sizes = abs(a).max((1, 2), keepdims=True)
         skew = abs(a - dagger(a)) > 50 * np.finfo(a.dtype).eps * sizes
-        shortcut = functools.partial(by_eigh, exponent)
+        shortcut = functools.partial(_by_eigh, exponent)
         operands = noise, a, *directions
         return lax.cond(any_in_batch(skew.any()), general, shortcut, *operands)
 
@@ -362,7 +362,7 @@ def power_derivative(exponent: float | None) -> Function:
 
 
 # %% tags=["export"]
-def frobenius(a: Array) -> Array:
+def _frobenius(a: Array) -> Array:
     """The norm of each matrix in a stack, without overflow."""
     unit, size = jax.vmap(normalised)(a)
     return (size * jnp.linalg.norm(unit, axis=(1, 2)))[:, None, None]
@@ -374,12 +374,12 @@ def power(flat: Array, packing: Packing, exponent: float | None) -> Array:
         return flat
     stacks = arrange([(n, n, n) for n, _ in packing.shapes], one_per_sheet)
     rounding = NOISE * np.finfo(flat.dtype).eps
-    whole, results = frobenius(lax.stop_gradient(flat)[None, None]), []
+    whole, results = _frobenius(lax.stop_gradient(flat)[None, None]), []
     flat = jnp.where(jnp.isfinite(flat), flat, 0)
     for stack in stacks:
         a = to_stack(flat, packing, stack)
         frozen, eye = lax.stop_gradient(a), np.eye(a.shape[2], dtype=bool)
-        own = frobenius(frozen)
+        own = _frobenius(frozen)
         levels = [own, 0 * own]
         if (exponent or 0) > 0:
             full = ((frozen != 0) & ~eye).any((1, 2), keepdims=True)
@@ -390,7 +390,9 @@ def power(flat: Array, packing: Packing, exponent: float | None) -> Array:
         padding = eye & (np.arange(len(eye)) >= sizes)[:, None]
         a += jnp.where(padding, jnp.where(own > 0, own, 1), 0)
         noise = rounding * jnp.concatenate(levels, 2)
-        results.append(matrix_function(power_derivative(exponent), a, [noise]))
+        results.append(
+            matrix_function(_power_derivative(exponent), a, [noise])
+        )
     return from_stacks(results, packing, stacks) + 0 * whole[0, 0]
 
 
@@ -414,5 +416,5 @@ assert np.allclose(gradient.reshape(3, 3), weights / sums)
 
 # %% tags=["hide-cell"]
 # The corner is 1 / (2 √a), the derivative of the root. It has no limit.
-assert np.isclose(triangular_root(jnp.array(jordan))[0, 1], 1 / 8**0.5)
+assert np.isclose(_triangular_root(jnp.array(jordan))[0, 1], 1 / 8**0.5)
 assert np.isnan(power(jnp.array([0.0, 1, 0, 0]), Packing([(2, 2)]), 0.5)).all()

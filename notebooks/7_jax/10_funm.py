@@ -54,7 +54,7 @@ from tenet.blocks.packing import Array, Packing
 
 
 # %% tags=["export"]
-def are_close(
+def _are_close(
     w: Array, f: Array, slope: Array, peak: Arrays, share: float
 ) -> Array:
     """The pairs between which the slope changes by less than this share.
@@ -72,15 +72,17 @@ def are_close(
     return tied | tied.mT | (agree & (error <= share**3 * size))
 
 
-def quotient(change: Array, gaps: Array, close: Array, limit: Array) -> Array:
+def _quotient(change: Array, gaps: Array, close: Array, limit: Array) -> Array:
     """``change / gaps``, but the `limit` between close values."""
     return jnp.where(close, limit, change / jnp.where(close, 1, gaps))
 
 
-def first_differences(w: Array, f: Array, slope: Array, peak: Arrays) -> Array:
+def _first_differences(
+    w: Array, f: Array, slope: Array, peak: Arrays
+) -> Array:
     """``f[w_i, w_j]``, from rows of the values, of f and of f'."""
-    close = are_close(w, f, slope, peak, 2 * np.finfo(w.dtype).eps ** (1 / 3))
-    return quotient(f - f.mT, w - w.mT, close, (slope + slope.mT) / 2)
+    close = _are_close(w, f, slope, peak, 2 * np.finfo(w.dtype).eps ** (1 / 3))
+    return _quotient(f - f.mT, w - w.mT, close, (slope + slope.mT) / 2)
 
 
 # %% [markdown]
@@ -93,7 +95,7 @@ import matplotlib.pyplot as plt
 jax.config.update("jax_enable_x64", True)
 gaps = np.geomspace(1e-16, 1, 49)
 w = np.stack([0 * gaps, gaps], 1)[:, None]
-ours = first_differences(w, np.exp(w), np.exp(w), (1, np.e))
+ours = _first_differences(w, np.exp(w), np.exp(w), (1, np.e))
 estimates = {
     "quotient": (np.exp(gaps) - 1) / gaps,
     "mean slope": (np.exp(gaps) + 1) / 2,
@@ -120,7 +122,7 @@ plt.show()
 
 
 # %% tags=["export"]
-def rows_agree(first: Array, share: float) -> Array:
+def _rows_agree(first: Array, share: float) -> Array:
     """The pairs of rows that differ by this share of their size at most."""
 
     def widen(spread: Array, column: Array) -> tuple[Array, None]:
@@ -134,21 +136,21 @@ def rows_agree(first: Array, share: float) -> Array:
     return spread <= share * (sizes + sizes.mT)
 
 
-def second_order(*stacks: Array) -> Array:
+def _second_order(*stacks: Array) -> Array:
     """The derivatives of the quadratic term; `second` is the row of f''."""
     w, slope, second, first, span, height, a, *directions = stacks
     if len(directions) != 2:
         return jnp.zeros_like(a)
     share, gaps = np.finfo(w.dtype).eps ** 0.25, w.mT - w
-    close = rows_agree(first, share)
-    close &= are_close(w, slope, second, (span, height / span), 2 * share)
+    close = _rows_agree(first, share)
+    close &= _are_close(w, slope, second, (span, height / span), 2 * share)
     limit = (2 * second.mT + second) / 6
-    f_iij = quotient(slope.mT - first, gaps, close, limit)
+    f_iij = _quotient(slope.mT - first, gaps, close, limit)
     apart, near = 0, 0
     for x, y in directions, directions[::-1]:
         apart += times(first * x, y) - times(x, first * y)
         near += times(f_iij * x, y) + times(x, f_iij.mT * y)
-    return quotient(apart, gaps, close, near / 2)
+    return _quotient(apart, gaps, close, near / 2)
 
 
 # %% [markdown]
@@ -157,14 +159,14 @@ def second_order(*stacks: Array) -> Array:
 
 
 # %% tags=["export"]
-def limit_derivatives(orders: int) -> Function:
+def _limit_derivatives(orders: int) -> Function:
     """The identity on some arrays, with only so many derivatives."""
 
     def rule(primals: Arrays, tangents: Arrays) -> tuple[Arrays, Arrays]:
         """Pass the tangents on, with one derivative fewer left."""
         if not orders:
             raise NotImplementedError("funm has no third derivative")
-        return limit_derivatives(orders - 1)(*primals), list(tangents)
+        return _limit_derivatives(orders - 1)(*primals), list(tangents)
 
     return with_rule(lambda *arrays: list(arrays), rule)
 
@@ -179,7 +181,7 @@ def limit_derivatives(orders: int) -> Function:
 
 
 # %% tags=["export"]
-def expansion(f: Function, w: Array) -> list[Array]:
+def _expansion(f: Function, w: Array) -> list[Array]:
     """f, f' and f'' at the values."""
 
     def slope(w: Array) -> Array:
@@ -206,19 +208,19 @@ def expansion(f: Function, w: Array) -> list[Array]:
 
 
 # %% tags=["export"]
-def real_or_complex_expansion(f: Function, w: Array) -> list[Array]:
-    """The `expansion` at values that may or may not be real."""
+def _real_or_complex_expansion(f: Function, w: Array) -> list[Array]:
+    """The `_expansion` at values that may or may not be real."""
     if w.dtype.kind != "c":
-        return expansion(f, w)
+        return _expansion(f, w)
     is_real = (w.imag == 0).all()
-    real = expansion(f, jnp.where(is_real, w.real, abs(w)))
+    real = _expansion(f, jnp.where(is_real, w.real, abs(w)))
     other: Arrays = [np.nan] * 3
     with contextlib.suppress(TypeError, ValueError):  # f is for reals only
-        other = expansion(f, jnp.where(is_real, 1 + 1j, w))
+        other = _expansion(f, jnp.where(is_real, 1 + 1j, w))
     return [jnp.where(is_real, x, y) for x, y in zip(real, other)]
 
 
-def eigenbasis(
+def _eigenbasis(
     flat: Array, hermitian: Array, packing: Packing
 ) -> tuple[Array, Array]:
     """The values and vectors of `flat` if diagonal, or else of `hermitian`."""
@@ -254,9 +256,9 @@ def funm(
 ) -> Array:
     """See `Backend.traced_funm`."""
     frozen = lax.stop_gradient(flat)
-    w, v = eigenbasis(frozen, lax.stop_gradient(hermitian), packing)
-    terms = real_or_complex_expansion(f, w)
-    change, *terms = limit_derivatives(2)(flat - frozen, *terms)
+    w, v = _eigenbasis(frozen, lax.stop_gradient(hermitian), packing)
+    terms = _real_or_complex_expansion(f, w)
+    change, *terms = _limit_derivatives(2)(flat - frozen, *terms)
     dtype = jnp.result_type(flat, terms[0])
     stacks, results = stacks_of(packing), []
     sizes = tuple(n for n, _ in packing.shapes)
@@ -266,12 +268,12 @@ def funm(
         e = dagger(basis) @ to_stack(change, packing, stack) @ basis
         row = to_rows(w, packing, stack)
         value, slope, second = (to_rows(x, packing, stack) for x in terms)
-        first = first_differences(row, value, slope, peak)
+        first = _first_differences(row, value, slope, peak)
         first = jnp.where(columns_of(stack, packing, sizes).together, first, 0)
         hints = [row, slope, second, first]
         hints += [jnp.full((len(e), 1, 1), x) for x in peak]
         series = as_matrices(value, dtype) + linear_term(first, e)
-        series += matrix_function(second_order, e, hints)
+        series += matrix_function(_second_order, e, hints)
         results.append(basis @ series @ dagger(basis))
     return from_stacks(results, packing, stacks)
 
@@ -302,4 +304,4 @@ assert np.isclose(curvature, -3 * step @ step, rtol=1e-12)
 
 # %% tags=["hide-cell"]
 w = np.array([[[1.0, 1, 1e-9, -3]]])
-assert np.allclose(first_differences(w, w * w, 2 * w, (3, 9)), w + w.mT)
+assert np.allclose(_first_differences(w, w * w, 2 * w, (3, 9)), w + w.mT)

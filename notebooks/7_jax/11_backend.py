@@ -66,7 +66,7 @@ def dot(a: Array, b: Array) -> Array:
     return (a.conj() * b).sum()
 
 
-def scaled_norm(flat: Array) -> Array:
+def _scaled_norm(flat: Array) -> Array:
     """The 2-norm, without overflow or underflow."""
     info = np.finfo(flat.dtype)
     big = 2.0 ** int(0.7 * info.maxexp)
@@ -89,7 +89,7 @@ def norm(flat: Array, nested: bool = False) -> Array:
         slope = dot(primals[0] * (1 / floored), tangents[0]).real
         return floored if nested else size, slope
 
-    return with_rule(scaled_norm, rule)(flat)
+    return with_rule(_scaled_norm, rule)(flat)
 
 
 # %%

@@ -37,7 +37,7 @@ from tenet.structure.layout import Structure
 from tenet.tensor import SymmetricTensor, wrap
 
 
-def flatten(t: SymmetricTensor) -> tuple[tuple[Array], Structure]:
+def _flatten(t: SymmetricTensor) -> tuple[tuple[Array], Structure]:
     """The one leaf of a tensor, and its static part."""
     leaf = t.data
     if t.blocks.of_complex_map:
@@ -45,7 +45,7 @@ def flatten(t: SymmetricTensor) -> tuple[tuple[Array], Structure]:
     return (leaf,), t.structure
 
 
-def unflatten(structure: Structure, leaves: Arrays) -> SymmetricTensor:
+def _unflatten(structure: Structure, leaves: Arrays) -> SymmetricTensor:
     """The tensor with this leaf."""
     # JAX also passes batches and placeholders, so nothing can be checked.
     (leaf,) = leaves
@@ -56,7 +56,7 @@ def unflatten(structure: Structure, leaves: Arrays) -> SymmetricTensor:
 
 def register() -> None:
     """Tell JAX how to take a tensor apart, and how to export its legs."""
-    jax.tree_util.register_pytree_node(SymmetricTensor, flatten, unflatten)
+    jax.tree_util.register_pytree_node(SymmetricTensor, _flatten, _unflatten)
     for kind in Labelled, LabelledBlocks:
         jax.tree_util.register_pytree_node(
             kind,

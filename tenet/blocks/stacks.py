@@ -33,7 +33,7 @@ def one_per_sheet(members: list[int], _: Extents = ()) -> Stack:
     return Stack(members, np.arange(count), np.zeros((count, 3), int))
 
 
-def first_fit(members: list[int], extents: Extents) -> Stack:
+def _first_fit(members: list[int], extents: Extents) -> Stack:
     """Blocks side by side, on sheets that just hold the largest."""
     stack = one_per_sheet(members)
     sizes = np.array([extents[i] for i in members])
@@ -56,7 +56,7 @@ def group_equal(keys: Sequence[Hashable]) -> list[list[int]]:
 
 def arrange(
     extents: Extents,
-    place: Callable[[list[int], Extents], Stack] = first_fit,
+    place: Callable[[list[int], Extents], Stack] = _first_fit,
     free_waste: int = 150_000,
 ) -> list[Stack]:
     """Stacks for the jobs whose cost, the product of the extents, is not 0."""

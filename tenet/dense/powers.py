@@ -23,7 +23,7 @@ def on_the_cut(values: Any) -> Any:
     return abs(values.imag) < -values.real * np.finfo(values.dtype).eps ** 0.5
 
 
-def of_values(values: Array, exponent: float | None, noise: Any) -> Array:
+def _of_values(values: Array, exponent: float | None, noise: Any) -> Array:
     """The function of each value; negative ones within `noise` are zero."""
     negative = on_the_cut(values)
     values = np.where(negative, values.real, values)
@@ -42,10 +42,10 @@ def of_diagonals(
         blocks = np.split(values, np.cumsum(sizes)[:-1])
         scale = np.repeat(list(map(vector_norm, blocks)), sizes)
     noise = NOISE * np.finfo(values.dtype).eps * scale
-    return of_values(values, exponent, noise)
+    return _of_values(values, exponent, noise)
 
 
-def of_invertible(a: Array, exponent: float | None, eps: float) -> Array:
+def _of_invertible(a: Array, exponent: float | None, eps: float) -> Array:
     """SciPy's function, with the eigenvalues moved clear of the branch cut."""
     t, q = scipy.linalg.schur(a, "complex")
     w, turn = t.diagonal().copy(), 1.0
@@ -67,7 +67,7 @@ def of_invertible(a: Array, exponent: float | None, eps: float) -> Array:
     return result if negative.any() or a.dtype.kind == "c" else result.real
 
 
-def by_schur(a: Array, exponent: float | None, svd: Factorize) -> Array:
+def _by_schur(a: Array, exponent: float | None, svd: Factorize) -> Array:
     """The function of any one matrix; NaN if it has none."""
     size, eps = float(abs(a).max()), float(np.finfo(a.dtype).eps)
     unit, nulls = a.astype(np.result_type(a, float)) / size, 0
@@ -84,10 +84,10 @@ def by_schur(a: Array, exponent: float | None, svd: Factorize) -> Array:
             return a * np.nan
         if not abs(shear).max() <= 0.1 / eps**0.5:
             return a * np.nan
-        inner = of_invertible(kept @ image, exponent, eps)
+        inner = _of_invertible(kept @ image, exponent, eps)
         result = (kept.conj().T + null.conj().T @ shear) @ inner @ kept
     else:
-        result = of_invertible(unit, exponent, eps)
+        result = _of_invertible(unit, exponent, eps)
     if exponent is None:
         result = result + np.log(size) * np.eye(len(a))
     else:
@@ -108,12 +108,12 @@ def power(
     positive = (exponent or 0) > 0
     noise = rounding * (whole if positive else own)
     if np.count_nonzero(a) == np.count_nonzero(a.diagonal()):
-        return np.diag(of_values(a.diagonal(), exponent, noise))
+        return np.diag(_of_values(a.diagonal(), exponent, noise))
     if abs(a - a.conj().T).max() > rounding * own and own > noise / 2:
-        return by_schur(a, exponent, svd)
+        return _by_schur(a, exponent, svd)
     w, v = eigh(0.5 * a + 0.5 * a.conj().T)
     if positive:
         w[abs(w) <= rounding * own] = 0
     with np.errstate(all="ignore"):
-        result: Array = v * of_values(w, exponent, noise) @ v.conj().T
+        result: Array = v * _of_values(w, exponent, noise) @ v.conj().T
     return result

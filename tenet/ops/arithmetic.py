@@ -26,7 +26,7 @@ from tenet.tensor import (
 )
 
 
-def remedy(a: Structure, b: Structure) -> str:
+def _remedy(a: Structure, b: Structure) -> str:
     """How to give a tensor on `b` the legs of `a`."""
     if (a.codomain, a.domain) == (b.codomain, b.domain):
         partner = dict(zip(a.out_axes + a.in_axes, b.out_axes + b.in_axes))
@@ -42,7 +42,9 @@ def remedy(a: Structure, b: Structure) -> str:
     return "`tenet.repartition` puts legs in another order and on other sides"
 
 
-def check_same_legs(a: SymmetricTensor, b: SymmetricTensor, verb: str) -> None:
+def _check_same_legs(
+    a: SymmetricTensor, b: SymmetricTensor, verb: str
+) -> None:
     """Raise unless the two tensors have the same leg at every axis."""
     check_tensor(a, b)
     if a.structure is b.structure or a.structure == b.structure:
@@ -52,20 +54,20 @@ def check_same_legs(a: SymmetricTensor, b: SymmetricTensor, verb: str) -> None:
         if x != y and a.ndim == b.ndim:
             raise ValueError(
                 f"{problem}: axis {axis} is {x} on the first and {y} on the "
-                f"second. {remedy(a.structure, b.structure)}"
+                f"second. {_remedy(a.structure, b.structure)}"
             )
     raise ValueError(f"{problem}: {a.legs} and {b.legs}")
 
 
 def add(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
     """``a + b``."""
-    check_same_legs(a, b, "add")
+    _check_same_legs(a, b, "add")
     return wrap(a.structure, a.blocks.combined(b.blocks, operator.add))
 
 
 def subtract(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
     """``a - b``."""
-    check_same_legs(a, b, "subtract")
+    _check_same_legs(a, b, "subtract")
     return wrap(a.structure, a.blocks.combined(b.blocks, operator.sub))
 
 
@@ -136,7 +138,7 @@ def norm(t: SymmetricTensor) -> Scalar:
 
 def inner(a: SymmetricTensor, b: SymmetricTensor) -> Scalar:
     """``tr(a† b)``, for tensors with the same legs."""
-    check_same_legs(a, b, "take the inner product of")
+    _check_same_legs(a, b, "take the inner product of")
     return a.blocks.dot(weighted(b, 1.0).blocks)
 
 
@@ -152,7 +154,7 @@ def allclose(
     of either tensor. By default `rtol` asks for half the digits of the less
     precise one. Different legs are an error, as in a sum.
     """
-    check_same_legs(a, b, "compare")
+    _check_same_legs(a, b, "compare")
     if rtol is None:
         rtol = max(float(np.finfo(t.dtype).eps) for t in (a, b)) ** 0.5
     rtol, atol = as_tolerance(rtol, "rtol"), as_tolerance(atol, "atol")

@@ -18,7 +18,7 @@ from tenet.symmetry.protocol import Sector
 from tenet.tensor import SymmetricTensor
 
 
-def charge_of(dense: Matrix, structure: Structure) -> Sector:
+def _charge_of(dense: Matrix, structure: Structure) -> Sector:
     """What must flow in for the largest entry to be allowed."""
     provider = structure.provider
     if not provider.abelian:
@@ -60,7 +60,7 @@ def charged_operator(
     """
     structure, dense = as_structure(legs), as_array(array)
     if charge is None:
-        charge = charge_of(backend_of(dense).to_host(dense), structure)
+        charge = _charge_of(backend_of(dense).to_host(dense), structure)
     line = Leg(GradedSpace.new(structure.provider, [(charge, 1)]), IN)
     stack = dense[None, ...] if dense.ndim == len(structure.legs) else dense
     return from_dense(stack, (line, *structure.legs))

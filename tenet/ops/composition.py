@@ -53,7 +53,7 @@ def dagger(t: SymmetricTensor) -> SymmetricTensor:
 
 
 @cached()
-def union(*lists: SectorList) -> SectorList:
+def _union(*lists: SectorList) -> SectorList:
     """The sectors that are in any of the lists."""
     longest = max(lists, key=lambda labels: len(labels.sectors))
     if not any(-1 in positions(labels, longest) for labels in lists):
@@ -64,12 +64,12 @@ def union(*lists: SectorList) -> SectorList:
 
 def common_packings(*structures: Structure) -> tuple[Packing, ...]:
     """Packings of several buffers over one list of sectors."""
-    labels = union(*[s.labels for s in structures])
+    labels = _union(*[s.labels for s in structures])
     return tuple([s.packing_over(labels) for s in structures])
 
 
 @cached()
-def composition(a: Structure, b: Structure) -> tuple[Structure, Product]:
+def _composition(a: Structure, b: Structure) -> tuple[Structure, Product]:
     """The structure of ``a @ b``, and where the matrices lie."""
     if a.cols.factors != b.rows.factors:
         raise ValueError(
@@ -87,5 +87,5 @@ def compose(a: SymmetricTensor, b: SymmetricTensor) -> SymmetricTensor:
     has the codomain of `a` followed by the domain of `b`.
     """
     check_tensor(a, b)
-    structure, layout = composition(a.structure, b.structure)
+    structure, layout = _composition(a.structure, b.structure)
     return wrap(structure, a.blocks.times(b.blocks, layout))

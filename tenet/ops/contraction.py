@@ -36,12 +36,12 @@ def in_ring_order(
     return tuple(x for x in ring if x in chosen), rest
 
 
-def move_to(outs: Axes, ins: Axes, twisted: Axes = ()) -> Move:
+def _move_to(outs: Axes, ins: Axes, twisted: Axes = ()) -> Move:
     """The move that twists some axes, and gives these two sides."""
     return outs + ins, (OUT,) * len(outs) + (IN,) * len(ins), None, twisted
 
 
-class Pairing(NamedTuple):
+class _Pairing(NamedTuple):
     """The moves of two tensors, whether they change places, and free axes.
 
     The axes of the second tensor are numbered on from the first's.
@@ -54,7 +54,7 @@ class Pairing(NamedTuple):
 
 
 @cached()
-def pairing(a: Structure, b: Structure, mine: Axes, theirs: Axes) -> Pairing:
+def _pairing(a: Structure, b: Structure, mine: Axes, theirs: Axes) -> _Pairing:
     """How to join the axes `mine` of `a` to `theirs` of `b` by composing."""
     leaving = tuple(x for x in mine if a.legs[x].leaves)
     twisted = leaving if a.provider.symmetric else ()
@@ -62,12 +62,12 @@ def pairing(a: Structure, b: Structure, mine: Axes, theirs: Axes) -> Pairing:
     if len(mine) == len(a.legs) == len(b.legs):  # a trace: `a` need not move
         outs = tuple(partner[x] for x in a.in_axes)
         ins = tuple(partner[x] for x in a.out_axes)
-        first = move_to(a.out_axes, a.in_axes, twisted)
-        return Pairing(False, first, move_to(outs, ins), ())
+        first = _move_to(a.out_axes, a.in_axes, twisted)
+        return _Pairing(False, first, _move_to(outs, ins), ())
     if mine and set(mine) == set(a.out_axes) and set(theirs) == set(b.in_axes):
-        _, first, second, free = pairing(b, a, theirs, mine)
+        _, first, second, free = _pairing(b, a, theirs, mine)
         free = tuple((x + shift) % (shift + len(b.legs)) for x in free)
-        return Pairing(True, first, second, free)
+        return _Pairing(True, first, second, free)
     joined_a, free_a = in_ring_order(a, mine)
     joined_b, free_b = in_ring_order(b, theirs)
     # The two must agree on an order, and the larger has more to lose.
@@ -76,16 +76,16 @@ def pairing(a: Structure, b: Structure, mine: Axes, theirs: Axes) -> Pairing:
     joined_a = tuple(mine[theirs.index(x)] for x in joined_b)
     if not mine:  # side by side, the tensors face each other
         free_a = a.in_axes[::-1] + a.out_axes
-    first = move_to(free_a, joined_a, twisted)
+    first = _move_to(free_a, joined_a, twisted)
     free = free_a + tuple(shift + x for x in reversed(free_b))
-    return Pairing(False, first, move_to(joined_b, free_b[::-1]), free)
+    return _Pairing(False, first, _move_to(joined_b, free_b[::-1]), free)
 
 
 def join(
     a: SymmetricTensor, b: SymmetricTensor, mine: Axes, theirs: Axes
 ) -> tuple[SymmetricTensor, Axes]:
     """The contraction on whatever partition is cheapest, and its axes."""
-    moves = pairing(a.structure, b.structure, mine, theirs)
+    moves = _pairing(a.structure, b.structure, mine, theirs)
     swapped, first, second, free = moves
     if swapped:
         a, b = b, a

@@ -29,7 +29,7 @@ from tenet.tensor import Legs, SymmetricTensor, check_tensor, wrap
 
 
 @cached_arrays()
-def embedding(
+def _embedding(
     small: Structure, large: Structure, shifted: tuple[int, ...]
 ) -> tuple[Structure, list[Plan]]:
     """Blocks go to the start of each axis, or the end of a `shifted` one."""
@@ -45,7 +45,7 @@ def embedding(
     return large, [Plan(source, corners, copying(len(blocks)))]
 
 
-def check_alike(old: Sequence[Leg], new: Sequence[Leg]) -> None:
+def _check_alike(old: Sequence[Leg], new: Sequence[Leg]) -> None:
     """Raise unless the legs differ only in their sectors and sizes."""
     a, b = (
         [(x.space.provider, x.side, x.dual) for x in y] for y in (old, new)
@@ -68,13 +68,13 @@ def embed(t: SymmetricTensor, legs: Legs) -> SymmetricTensor:
     """
     check_tensor(t)
     large = as_structure(legs)
-    check_alike(t.legs, large.legs)
+    _check_alike(t.legs, large.legs)
     for axis, (old, new) in enumerate(zip(t.legs, large.legs)):
         if any(m > new.space.degeneracy(c) for c, m in old.space.sectors):
             raise ValueError(
                 f"on axis {axis}, {old.space} does not fit in {new.space}"
             )
-    return apply_plans(t, *embedding(t.structure, large, ()))
+    return apply_plans(t, *_embedding(t.structure, large, ()))
 
 
 def direct_sum(
@@ -88,7 +88,7 @@ def direct_sum(
     other legs must be equal. Along one axis this is a concatenation.
     """
     check_tensor(a, b)
-    check_alike(a.legs, b.legs)
+    _check_alike(a.legs, b.legs)
     axes = as_axes(range(a.ndim) if axes is None else axes, a.ndim)
     legs = list(a.legs)
     for axis, (x, y) in enumerate(zip(a.legs, b.legs)):
@@ -99,8 +99,8 @@ def direct_sum(
         elif x != y:
             raise ValueError(f"axis {axis} is not summed, but {x} is not {y}")
     large = structure_of(a.provider, tuple(legs))
-    first = apply_plans(a, *embedding(a.structure, large, ()))
-    return first + apply_plans(b, *embedding(b.structure, large, axes))
+    first = apply_plans(a, *_embedding(a.structure, large, ()))
+    return first + apply_plans(b, *_embedding(b.structure, large, axes))
 
 
 def isometry(

@@ -32,7 +32,7 @@ def apply_plans(
     return wrap(structure, blocks)
 
 
-def as_permutation(axes: Iterable[int], rank: int) -> tuple[int, ...]:
+def _as_permutation(axes: Iterable[int], rank: int) -> tuple[int, ...]:
     """Accept a list of all the axes."""
     axes = as_axes(axes, rank)
     if len(axes) < rank:
@@ -43,10 +43,10 @@ def as_permutation(axes: Iterable[int], rank: int) -> tuple[int, ...]:
     return axes
 
 
-def keeping_sides(t: SymmetricTensor, axes: Iterable[int]) -> Order:
+def _keeping_sides(t: SymmetricTensor, axes: Iterable[int]) -> Order:
     """These axes, each on the side that it has."""
     legs = t.legs
-    order = as_permutation(axes, len(legs))
+    order = _as_permutation(axes, len(legs))
     return order, tuple([legs[axis].side for axis in order])
 
 
@@ -54,7 +54,7 @@ def changing_sides(t: SymmetricTensor, left: Any, right: Any) -> Order:
     """The `left` axis or axes going out, and the `right` ones coming in."""
     left = tuple(left) if hasattr(left, "__iter__") else (left,)
     right = tuple(right) if hasattr(right, "__iter__") else (right,)
-    order = as_permutation(left + right, len(t.structure.legs))
+    order = _as_permutation(left + right, len(t.structure.legs))
     return order, (OUT,) * len(left) + (IN,) * len(right)
 
 
@@ -72,7 +72,7 @@ def transpose(
         If anyons would have to cross; use `braid`.
     """
     check_tensor(t)
-    order = keeping_sides(t, range(t.ndim)[::-1] if axes is None else axes)
+    order = _keeping_sides(t, range(t.ndim)[::-1] if axes is None else axes)
     return apply_plans(t, *plan_move(t.structure, *order, None))
 
 
@@ -144,7 +144,7 @@ def braid(
     if any(hasattr(part, "__iter__") for part in axes):
         order = changing_sides(t, *as_pair(axes, "(left, right)"))
     else:
-        order = keeping_sides(t, axes)
+        order = _keeping_sides(t, axes)
     return apply_plans(t, *plan_move(t.structure, *order, crossings))
 
 
@@ -156,7 +156,7 @@ def twist(
     This multiplies odd fermions by -1, anyons by a phase, and bosons by 1.
     """
     check_tensor(t)
-    order, turns = keeping_sides(t, range(t.ndim)), as_integer(turns, "turns")
+    order, turns = _keeping_sides(t, range(t.ndim)), as_integer(turns, "turns")
     return apply_plans(
         t, *plan_move(t.structure, *order, None, as_axes(axes, t.ndim), turns)
     )

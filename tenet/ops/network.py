@@ -30,7 +30,7 @@ Strategy: TypeAlias = str | bool | Sequence[Sequence[int]]
 
 
 @cached()
-def parse(equation: str) -> tuple[list[str], str]:
+def _parse(equation: str) -> tuple[list[str], str]:
     """The letters of each operand, and those of the result."""
     inputs, arrow, output = "".join(equation.split()).partition("->")
     terms, counts = inputs.split(","), Counter(inputs.replace(",", ""))
@@ -49,7 +49,7 @@ def parse(equation: str) -> tuple[list[str], str]:
 
 
 @cached()
-def best_order(
+def _best_order(
     terms: str, shapes: tuple[Axes, ...], optimize: Strategy
 ) -> list[Axes]:
     """The operands to join at each step, as ``opt_einsum`` chooses them."""
@@ -61,13 +61,13 @@ def best_order(
     return list(path[0])
 
 
-def size_of(leg: Leg) -> int:
+def _size_of(leg: Leg) -> int:
     """The number of multiplets, rounded to a power of the root of two."""
     exponent = round(2 * math.log2(leg.space.reduced_dim + 1))
     return round(math.sqrt(2**exponent))
 
 
-def join_named(first: Operand, second: Operand) -> Operand:
+def _join_named(first: Operand, second: Operand) -> Operand:
     """Contract two operands over all the names that they share."""
     (a, mine), (b, theirs) = first, second
     shared = [name for name in mine if name in theirs]
@@ -77,13 +77,13 @@ def join_named(first: Operand, second: Operand) -> Operand:
     return t, [names[axis] for axis in free]
 
 
-def contract_step(operands: list[Operand], step: Axes) -> list[Operand]:
+def _contract_step(operands: list[Operand], step: Axes) -> list[Operand]:
     """Replace the operands at these positions by their contraction."""
-    joined = functools.reduce(join_named, [operands[i] for i in sorted(step)])
+    joined = functools.reduce(_join_named, [operands[i] for i in sorted(step)])
     return [x for i, x in enumerate(operands) if i not in step] + [joined]
 
 
-def contract_planar(operands: list[Operand]) -> list[Operand]:
+def _contract_planar(operands: list[Operand]) -> list[Operand]:
     """Take the step with the smallest result in which no anyons cross."""
     sizes, connected = {}, []
     for i, j in itertools.combinations(range(len(operands)), 2):
@@ -91,12 +91,14 @@ def contract_planar(operands: list[Operand]) -> list[Operand]:
         if shared := set(mine) & set(theirs):
             connected.append((i, j))
         legs = zip(mine + theirs, a.legs + b.legs)
-        sizes[i, j] = math.prod(size_of(y) for x, y in legs if x not in shared)
+        sizes[i, j] = math.prod(
+            _size_of(y) for x, y in legs if x not in shared
+        )
     *steps, last = sorted(connected or sizes, key=lambda step: sizes[step])
     for step in steps:
         with contextlib.suppress(CapabilityError):
-            return contract_step(operands, step)
-    return contract_step(operands, last)
+            return _contract_step(operands, step)
+    return _contract_step(operands, last)
 
 
 def einsum(
@@ -136,7 +138,7 @@ def einsum(
             "the first argument must be an equation, such as 'ab,bc->ac'"
         )
     check_tensor(*tensors)
-    terms, output = parse(equation)
+    terms, output = _parse(equation)
     if (ranks := [t.ndim for t in tensors]) != list(map(len, terms)):
         raise ValueError(
             f"{equation!r} does not fit tensors with {ranks} legs"
@@ -152,12 +154,12 @@ def einsum(
     operands = [close_loops(t, list(term)) for t, term in zip(tensors, terms)]
     if len(operands) > 2 and tensors[0].provider.symmetric:
         names = ",".join("".join(map(str, x)) for _, x in operands)
-        shapes = tuple(tuple(map(size_of, t.legs)) for t, _ in operands)
+        shapes = tuple(tuple(map(_size_of, t.legs)) for t, _ in operands)
         if isinstance(optimize, list):
             optimize = tuple(tuple(x) for x in optimize if x != "einsum_path")
-        for step in best_order(names, shapes, optimize):
-            operands = contract_step(operands, step)
+        for step in _best_order(names, shapes, optimize):
+            operands = _contract_step(operands, step)
     while len(operands) > 2:
-        operands = contract_planar(operands)
-    t, have = functools.reduce(join_named, operands)
+        operands = _contract_planar(operands)
+    t, have = functools.reduce(_join_named, operands)
     return arranged(t, have, {x: seen[x][0].side for x in output})

@@ -18,12 +18,12 @@ from tenet.tensor import SymmetricTensor, check_tensor, wrap
 Preserve: TypeAlias = Literal["einsum", "@"] | None
 
 
-def duals_on(side: Side, legs: Sequence[Leg]) -> list[int]:
+def _duals_on(side: Side, legs: Sequence[Leg]) -> list[int]:
     """Which of the legs are dual once they are bent to `side`."""
     return [i for i, leg in enumerate(legs) if leg.on(side).dual]
 
 
-def can_be_odd(legs: Iterable[Leg]) -> bool:
+def _can_be_odd(legs: Iterable[Leg]) -> bool:
     """Whether some state of these legs together is a fermion."""
     signs = {1}
     for leg in legs:
@@ -33,7 +33,7 @@ def can_be_odd(legs: Iterable[Leg]) -> bool:
     return -1 in signs
 
 
-def how_to_fuse(
+def _how_to_fuse(
     legs: Sequence[Leg], preserve: Preserve
 ) -> tuple[Side, list[int]]:
     """The side on which `legs` are fused, and which are twisted first."""
@@ -42,9 +42,9 @@ def how_to_fuse(
         as_choice(preserve, "preserve", ("einsum", "@"))
         if preserve == "@" or first.side is OUT:
             return first.side, []
-        return IN, [i for i in duals_on(IN, legs) if can_be_odd([legs[i]])]
+        return IN, [i for i in _duals_on(IN, legs) if _can_be_odd([legs[i]])]
     for side in first.side, first.mirrored().side:
-        if not can_be_odd(legs[i] for i in duals_on(side, legs)):
+        if not _can_be_odd(legs[i] for i in _duals_on(side, legs)):
             return side, []
     raise ValueError(
         f"the fermionic legs {tuple(legs)} point both ways, so as one leg "
@@ -54,12 +54,12 @@ def how_to_fuse(
     )
 
 
-def relabelled(t: SymmetricTensor, legs: Sequence[Leg]) -> SymmetricTensor:
+def _relabelled(t: SymmetricTensor, legs: Sequence[Leg]) -> SymmetricTensor:
     """The same buffer, under legs that lay it out in the same way."""
     return wrap(structure_of(t.provider, tuple(legs)), t.blocks)
 
 
-def replace_legs(
+def _replace_legs(
     t: SymmetricTensor,
     axes: tuple[int, ...],
     side: Side,
@@ -75,7 +75,7 @@ def replace_legs(
         moved = repartition(t, rest, axes)
         fused, others = moved.structure.cols, moved.codomain
     new = new or [Leg(fused.space, side).on(t.legs[axes[0]].side)]
-    result = relabelled(moved, [*(leg.on(side) for leg in new), *others])
+    result = _relabelled(moved, [*(leg.on(side) for leg in new), *others])
     placed = result.structure.rows if side is OUT else result.structure.cols
     if placed.space != fused.space:
         old = t.legs[axes[0]]
@@ -119,10 +119,10 @@ def fuse(
     check_tensor(t)
     if not (axes := as_axes(axes, t.ndim)):
         raise ValueError("there are no axes to fuse; see insert_leg")
-    side, twisted = how_to_fuse([t.legs[axis] for axis in axes], preserve)
+    side, twisted = _how_to_fuse([t.legs[axis] for axis in axes], preserve)
     if twisted:
         t = twist(t, [axes[i] for i in twisted])
-    return replace_legs(t, axes, side, None)
+    return _replace_legs(t, axes, side, None)
 
 
 def split(
@@ -138,14 +138,14 @@ def split(
     """
     check_tensor(t)
     (axis,), legs = as_axes([axis], t.ndim), as_structure(legs).legs
-    side, twisted = how_to_fuse(legs, preserve)
+    side, twisted = _how_to_fuse(legs, preserve)
     if t.legs[axis].on(side).dual:
         raise ValueError(
             f"the legs {legs} fuse to a leg that points the other way than "
             f"{t.legs[axis]}; try their `mirrored()` forms, or for fermions "
             "the `preserve` that `fuse` was given"
         )
-    t = replace_legs(t, (axis,), side, legs)
+    t = _replace_legs(t, (axis,), side, legs)
     return twist(t, [axis + i for i in twisted]) if twisted else t
 
 
@@ -156,7 +156,7 @@ def insert_leg(
     check_tensor(t)
     (axis,) = as_axes([axis], t.ndim + 1)
     leg = Leg(GradedSpace.new(t.provider, {t.provider.unit: 1}), side, dual)
-    return relabelled(t, (*t.legs[:axis], leg, *t.legs[axis:]))
+    return _relabelled(t, (*t.legs[:axis], leg, *t.legs[axis:]))
 
 
 def remove_leg(t: SymmetricTensor, axis: int) -> SymmetricTensor:
@@ -165,4 +165,4 @@ def remove_leg(t: SymmetricTensor, axis: int) -> SymmetricTensor:
     (axis,) = as_axes([axis], t.ndim)
     if t.legs[axis].space.sectors != ((t.provider.unit, 1),):
         raise ValueError(f"axis {axis} is not trivial: {t.legs[axis]}")
-    return relabelled(t, t.legs[:axis] + t.legs[axis + 1 :])
+    return _relabelled(t, t.legs[:axis] + t.legs[axis + 1 :])

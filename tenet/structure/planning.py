@@ -39,7 +39,7 @@ def twists_of(labels: SectorList) -> Matrix:
 
 
 @cached_arrays()
-def with_twists(
+def _with_twists(
     mixing: SparseMap,
     pairs: Pairs,
     twists: tuple[tuple[int, SectorList], ...],
@@ -53,7 +53,7 @@ def with_twists(
     return SparseMap(mixing.sources, mixing.targets, weights)
 
 
-def plans_between(
+def _plans_between(
     source: Structure,
     target: Structure,
     axes: tuple[int, ...],
@@ -123,5 +123,5 @@ def plan_move(
     whole = size > LARGEST_TABLE and size > SMALL_BOX * len(source.pairs.row)
     first, *others = recouple(start, end, ring, levels, whole)
     if twists:
-        first = with_twists(first, source.pairs, twists, turns)
-    return target, plans_between(source, target, axes, [first, *others])
+        first = _with_twists(first, source.pairs, twists, turns)
+    return target, _plans_between(source, target, axes, [first, *others])

@@ -23,7 +23,7 @@ from tenet.symmetry.gelfand_tsetlin import (
 SMALLEST_PIVOT = 1e-8  # rounding could turn the sign of one much smaller
 
 
-def raising(
+def _raising(
     a: Dynkin, b: Dynkin, states: Indices, above: Indices | None = None
 ) -> scipy.sparse.csc_array:
     """The raising operators on some states of ``a ⊗ b``, stacked.
@@ -74,7 +74,7 @@ def tops_of(a: Dynkin, b: Dynkin, c: Dynkin) -> Tops:
     pivots = states.searchsorted(fits[(outcomes == c).all(axis=1)])
     basis = np.equal.outer(np.arange(len(states)), pivots).astype(float)
     if len(states) > len(pivots):
-        basis = null_space(raising(a, b, states), basis)
+        basis = null_space(_raising(a, b, states), basis)
     q, r = np.linalg.qr(basis[pivots].T)
     if not np.abs(r.diagonal()).min() > SMALLEST_PIVOT:
         raise ValueError(
@@ -92,7 +92,7 @@ class Rung:
         depths = np.add.outer(irrep_of(a).depths, irrep_of(b).depths)
         self.states = np.flatnonzero(depths == depth)
         above = np.flatnonzero(depths == depth - 1)
-        self.up = raising(a, b, self.states, above)
+        self.up = _raising(a, b, self.states, above)
         self.down = self.up.T
         self.nbytes = 2 * (self.states.nbytes + self.up.data.nbytes)
 
@@ -100,7 +100,7 @@ class Rung:
 rung_of = cached_arrays()(Rung)
 
 
-def descend(x: Matrix, product: Rung, irrep: Rung) -> Matrix:
+def _descend(x: Matrix, product: Rung, irrep: Rung) -> Matrix:
     """The next depth's coefficients; axes product state, copy, state."""
     e, (above, copies, width) = irrep.up.toarray(), x.shape
     g, shape = e.T @ e, (len(product.states), copies, len(irrep.states))
@@ -141,7 +141,7 @@ class Coupling:
             product = rung_of(a, b, start + depth)
             irrep = rung_of(c, unit, depth)
             if depth:
-                block = descend(block, product, irrep)
+                block = _descend(block, product, irrep)
             pair, copy, state = where = block.nonzero()
             rows = copy * size + product.states[pair]
             entries.append((block[where], rows, irrep.states[state]))

@@ -16,7 +16,7 @@ from tenet.cache import cached, cached_arrays
 Dynkin: TypeAlias = tuple[int, ...]
 
 
-def row_lengths(dynkin: Dynkin) -> list[int]:
+def _row_lengths(dynkin: Dynkin) -> list[int]:
     """The N rows of the Young diagram, of which the last is empty."""
     return [sum(dynkin[row:]) for row in range(len(dynkin) + 1)]
 
@@ -24,19 +24,19 @@ def row_lengths(dynkin: Dynkin) -> list[int]:
 @cached(most=2**14)
 def dimension(dynkin: Dynkin) -> int:
     """The number of states, by Weyl's formula."""
-    rows = row_lengths(dynkin)
+    rows = _row_lengths(dynkin)
     pairs = list(itertools.combinations(range(len(rows)), 2))
     gaps = math.prod(rows[i] - rows[j] + j - i for i, j in pairs)
     return gaps // math.prod(j - i for i, j in pairs)
 
 
-def patterns_of(dynkin: Dynkin) -> Indices:
+def _patterns_of(dynkin: Dynkin) -> Indices:
     """Axes state, k, i: entry i of the row of length k, padded with zeros."""
     what = f"states of the irrep {dynkin}"
     limits.check_limit(dimension(dynkin), "MAX_PATTERNS", what)
     n = len(dynkin) + 1
     patterns = np.zeros((1, n + 1, n), np.intp)
-    patterns[0, n] = row_lengths(dynkin)
+    patterns[0, n] = _row_lengths(dynkin)
     for k in range(n - 1, 0, -1):
         for i in range(k):
             high, low = patterns[:, k + 1, i], patterns[:, k + 1, i + 1]
@@ -47,7 +47,7 @@ def patterns_of(dynkin: Dynkin) -> Indices:
     return patterns
 
 
-def raise_entry(patterns: Indices, k: int, i: int) -> tuple[Indices, Matrix]:
+def _raise_entry(patterns: Indices, k: int, i: int) -> tuple[Indices, Matrix]:
     """Each state's image with entry (k, i) raised, and the amplitude."""
     above, row, below = (patterns[:, k + step] for step in (1, 0, -1))
     ceiling = np.minimum(above[:, i], below[:, i - 1]) if i else above[:, 0]
@@ -87,7 +87,7 @@ class Irrep:
 
     def __init__(self, dynkin: Dynkin) -> None:
         """Work out every table from the Gelfand-Tsetlin patterns."""
-        patterns, n = patterns_of(dynkin), len(dynkin) + 1
+        patterns, n = _patterns_of(dynkin), len(dynkin) + 1
         self.dim = len(patterns)
         boxes = np.diff(patterns, axis=1)  # of each colour, in each row
         so_far = boxes.cumsum(axis=2)
@@ -101,7 +101,7 @@ class Irrep:
         self.places = self.by_code.argsort() - first
         self.width = int(self.places.max()) + 1
         entries = [(k, i) for k in range(1, n) for i in range(k)]
-        raised = [raise_entry(patterns, k, i) for k, i in entries]
+        raised = [_raise_entry(patterns, k, i) for k, i in entries]
         self.images, self.amplitudes = map(np.column_stack, zip(*raised))
         self.roots = np.array([k - 1 for k, _ in entries])
         self.nbytes = 2 * self.images.nbytes + 6 * self.weights.nbytes

@@ -16,13 +16,13 @@ from tenet.symmetry.protocol import Sector, Symmetry
 comb = cached(most=2**16)(math.comb)
 
 
-def times_root(total: int, numerator: int, denominator: int) -> float:
+def _times_root(total: int, numerator: int, denominator: int) -> float:
     """``total * sqrt(numerator / denominator)`` for huge integers."""
     size = math.sqrt(total * total * numerator / denominator)
     return -size if total < 0 else size
 
 
-def excesses(a: int, b: int, c: int) -> tuple[int, int, int]:
+def _excesses(a: int, b: int, c: int) -> tuple[int, int, int]:
     """By how much each pair of spins exceeds the third; given 2j."""
     return (a + b - c) // 2, (a + c - b) // 2, (b + c - a) // 2
 
@@ -30,7 +30,7 @@ def excesses(a: int, b: int, c: int) -> tuple[int, int, int]:
 @cached_arrays()
 def clebsch_gordan(a: int, b: int, c: int) -> Matrix:
     """Condon-Shortley coefficients for doubled spins, m descending."""
-    p, q, r = excesses(a, b, c)
+    p, q, r = _excesses(a, b, c)
     numerator = comb(a, p) * comb(b, p)
     table = np.zeros((a + 1, b + 1, c + 1, 1))
     for i in range(a + 1):
@@ -42,31 +42,31 @@ def clebsch_gordan(a: int, b: int, c: int) -> Matrix:
             )
             states = comb(a, i) * comb(b, j) * comb(c, k)
             denominator = comb(p + q + r + 1, p) * states
-            table[i, j, k] = times_root(total, numerator, denominator)
+            table[i, j, k] = _times_root(total, numerator, denominator)
     table.setflags(write=False)
     return table
 
 
 @cached(most=2**14)
-def triangle(a: int, b: int, c: int) -> int:
+def _triangle(a: int, b: int, c: int) -> int:
     """The integer ``(p + q + r + 1)! / (p! q! r!)`` of one face."""
-    p, q, r = excesses(a, b, c)
+    p, q, r = _excesses(a, b, c)
     return (p + q + r + 1) * comb(p + q + r, p) * comb(q + r, q)
 
 
 @cached(most=2**12)
-def recoupling(a: int, b: int, c: int, d: int, e: int, f: int) -> float:
+def _recoupling(a: int, b: int, c: int, d: int, e: int, f: int) -> float:
     """The F symbol for doubled spins."""
     faces = (a, b, e), (c, d, e), (b, c, f), (a, d, f)
     w, x, y, z = (sum(face) // 2 for face in faces)
-    p, q, r = excesses(a, b, e)
+    p, q, r = _excesses(a, b, e)
     total = 0
     for n in range(max(w, x, y, z), min(p + x, q + y, r + z) + 1):
         term = comb(p, n - x) * comb(q, n - y) * comb(r, n - z)
         total += comb(n + 1, w + 1) * (-term if n % 2 else term)
-    first, *others = (triangle(*face) for face in faces)
+    first, *others = (_triangle(*face) for face in faces)
     total *= (-1) ** ((a + b + c + d) // 2)
-    return times_root(total, (e + 1) * (f + 1) * first, math.prod(others))
+    return _times_root(total, (e + 1) * (f + 1) * first, math.prod(others))
 
 
 @dataclass(frozen=True, order=True, slots=True)
@@ -107,7 +107,7 @@ class SU2Provider(Symmetry):
 
     def f_symbol(self, *sectors: SU2Sector) -> float:
         """Wigner's 6j symbol, with a sign and a normalisation."""
-        return recoupling(*(sector.two_j for sector in sectors))
+        return _recoupling(*(sector.two_j for sector in sectors))
 
     def r_symbol(self, a: SU2Sector, b: SU2Sector, c: SU2Sector) -> float:
         """The sign ``(-1) ** (ja + jb - jc)``."""

@@ -28,7 +28,7 @@ from tenet.symmetry.protocol import Sector, Symmetry
 
 
 @cached_arrays()
-def triples_of(a: Dynkin, b: Dynkin, c: Dynkin, d: Dynkin) -> Indices:
+def _triples_of(a: Dynkin, b: Dynkin, c: Dynkin, d: Dynkin) -> Indices:
     """The states of weight `d`, as (a, b, place) and as (b, c, place)."""
     x, y, z = irrep_of(a), irrep_of(b), irrep_of(c)
     missing = weight_code(d) - np.add.outer(x.codes, y.codes).ravel()
@@ -39,7 +39,7 @@ def triples_of(a: Dynkin, b: Dynkin, c: Dynkin, d: Dynkin) -> Indices:
 
 
 @cached_arrays()
-def tree_of(from_left: bool, inner: Dynkin, *outer: Dynkin) -> Matrix:
+def _tree_of(from_left: bool, inner: Dynkin, *outer: Dynkin) -> Matrix:
     """The top of d in ``a ⊗ b ⊗ c``; axes two vertices and the triple."""
     a, b, c, d = outer
     if from_left:
@@ -53,11 +53,11 @@ def tree_of(from_left: bool, inner: Dynkin, *outer: Dynkin) -> Matrix:
     top[line, last.places[single]] = tops
     size = dimension(b) * dimension(a if from_left else c) * last.width
     tree = (pair.matrix @ top.reshape(len(top), -1)).reshape(-1, size, copies)
-    triples = triples_of(*outer)[0 if from_left else 1]
+    triples = _triples_of(*outer)[0 if from_left else 1]
     return np.ascontiguousarray(tree.take(triples, 1).swapaxes(1, 2))
 
 
-def overlaps(left: Matrix, right: Matrix) -> Matrix:
+def _overlaps(left: Matrix, right: Matrix) -> Matrix:
     """Contract the last axes; what is only rounding becomes zero."""
     table: Matrix = np.inner(left, right)
     table[np.abs(table) < 2e-15] = 0
@@ -82,7 +82,7 @@ class SUNSector:
 
 
 @cached(most=2**12)
-def fusion(a: Dynkin, b: Dynkin) -> Mapping[Sector, int]:
+def _fusion(a: Dynkin, b: Dynkin) -> Mapping[Sector, int]:
     """The irreps in ``a ⊗ b``, by the Littlewood-Richardson rule."""
     size = dimension(a) * dimension(b)
     limits.check_limit(size, "MAX_IRREP_DIM", f"states of {a} ⊗ {b}")
@@ -141,7 +141,7 @@ class SUNProvider(Symmetry):
 
     def fuse(self, a: SUNSector, b: SUNSector) -> Mapping[Sector, int]:
         """The outcomes of the Littlewood-Richardson rule."""
-        return fusion(a.dynkin, b.dynkin)
+        return _fusion(a.dynkin, b.dynkin)
 
     def qdim(self, a: SUNSector) -> int:
         """The number of states, by Weyl's formula."""
@@ -161,8 +161,8 @@ class SUNProvider(Symmetry):
         if self.unit in (a, b, c):
             return np.eye(shape[0] * shape[1]).reshape(shape)
         outer = a.dynkin, b.dynkin, c.dynkin, d.dynkin
-        left = tree_of(True, e.dynkin, *outer)
-        return overlaps(left, tree_of(False, f.dynkin, *outer))
+        left = _tree_of(True, e.dynkin, *outer)
+        return _overlaps(left, _tree_of(False, f.dynkin, *outer))
 
     def r_symbol(self, a: SUNSector, b: SUNSector, c: SUNSector) -> Matrix:
         """The overlap of the swapped tops of a ⊗ b with those of b ⊗ a."""
@@ -170,7 +170,7 @@ class SUNProvider(Symmetry):
         before = tops_of(a.dynkin, b.dynkin, c.dynkin)
         after = tops_of(b.dynkin, a.dynkin, c.dynkin)
         swapped = before.values[np.lexsort((before.first, before.second))]
-        return overlaps(swapped.T, after.values.T)
+        return _overlaps(swapped.T, after.values.T)
 
     def clebsch_gordan(self, a: Sector, b: Sector, c: Sector) -> Matrix:
         """The coefficients between Gelfand-Tsetlin states."""

@@ -18,7 +18,7 @@ from tenet.cache import cached
 Floats = NDArray[np.float32]
 
 
-def why_no_library() -> str:
+def _why_no_library() -> str:
     """The reason that the C library is missing, and the remedy."""
     here = Path(str(sys.modules["tenet"].__file__)).parents[1]
     for folder in map(Path, sys.path):
@@ -46,12 +46,12 @@ def library() -> ctypes.CDLL:
     spec = find_spec("tenet.tiny.c.kernels")
     if spec is None or spec.origin is None:
         raise RuntimeError(
-            f"tenet.tiny needs its C library, but {why_no_library()}"
+            f"tenet.tiny needs its C library, but {_why_no_library()}"
         )
     return ctypes.CDLL(spec.origin)
 
 
-class Batch(NamedTuple):
+class _Batch(NamedTuple):
     """What the C loops need to know about a stack of matrices."""
 
     header: bytes  # the struct `batch` of batch.c
@@ -59,7 +59,7 @@ class Batch(NamedTuple):
 
 
 @cached(most=256)
-def batch_of(shape: tuple[int, ...], option: int, kernel: str) -> Batch:
+def batch_of(shape: tuple[int, ...], option: int, kernel: str) -> _Batch:
     """Check a shape, and ask a kernel how much workspace it needs."""
     m, n = shape[-2:]
     if m < n:
@@ -78,7 +78,7 @@ def batch_of(shape: tuple[int, ...], option: int, kernel: str) -> Batch:
     size = workspace_size(*sizes)
     count = math.prod(shape[:-2]) if n else 0
     header = struct.pack("NNiii0N", count, size, m, n, option)
-    return Batch(header, ctypes.c_char * size)
+    return _Batch(header, ctypes.c_char * size)
 
 
 # The cheapest way to give ctypes the address of a writable array.

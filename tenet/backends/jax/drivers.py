@@ -27,7 +27,7 @@ Driver = Callable[[Array], Arrays]
 SMALL_ORDER = 25  # up to this order, divide and conquer is QR iteration
 
 
-def svd_by(a: Array, slow: bool) -> Arrays:
+def _svd_by(a: Array, slow: bool) -> Arrays:
     """u, the values as a row, and vh; `slow` asks for QR iteration."""
     # The transpose is LAPACK's own layout, as in the NumPy kernels.
     algorithm = lax.linalg.SvdAlgorithm.QR if slow else None
@@ -55,7 +55,7 @@ def retried(fast: Driver, slow: Driver, a: Array) -> Arrays:
     return list(lax.cond(any_in_batch(failed.any()), slow, lambda _: first, a))
 
 
-def reflected(a: Array) -> Array:
+def _reflected(a: Array) -> Array:
     """The columns of `a`, reflected in a fixed, irregular plane."""
     normal = probe(a.shape[1], a.dtype.char)[0]
     normal = np.tile(normal / np.linalg.norm(normal), (len(a), 1, 1))
@@ -68,13 +68,13 @@ def svd_stack(a: Array, portable: bool) -> Arrays:
     def slow(a: Array) -> Arrays:
         """QR iteration, or the fast driver on a reflected matrix."""
         if not portable:
-            return svd_by(a, slow=True)
-        u, s, vh = svd_by(reflected(a), slow=False)
-        return reflected(u), s, vh
+            return _svd_by(a, slow=True)
+        u, s, vh = _svd_by(_reflected(a), slow=False)
+        return _reflected(u), s, vh
 
     if min(a.shape[1:]) <= SMALL_ORDER and not portable:
         return slow(a)
-    return retried(functools.partial(svd_by, slow=False), slow, a)
+    return retried(functools.partial(_svd_by, slow=False), slow, a)
 
 
 def eigh_stack(a: Array, portable: bool, by_size: bool) -> Arrays:
@@ -88,10 +88,10 @@ def eigh_stack(a: Array, portable: bool, by_size: bool) -> Arrays:
     def slow(a: Array) -> Arrays:
         """A shifted SVD, or the fast driver on a reflected matrix."""
         if portable:
-            w, v = fast(reflected(dagger(reflected(a))))
-            return w, reflected(v)
-        shift = svd_by(a, slow=True)[1][..., :1]
-        u, s, _ = svd_by(a + shift * np.eye(a.shape[1], dtype=a.dtype), True)
+            w, v = fast(_reflected(dagger(_reflected(a))))
+            return w, _reflected(v)
+        shift = _svd_by(a, slow=True)[1][..., :1]
+        u, s, _ = _svd_by(a + shift * np.eye(a.shape[1], dtype=a.dtype), True)
         return (s - shift)[..., ::-1], u[..., ::-1]
 
     w, v = fast(a) if a.shape[1] <= SMALL_ORDER else retried(fast, slow, a)

@@ -18,7 +18,7 @@ from tenet.blocks.packing import Array, Packing
 from tenet.blocks.stacks import arrange, one_per_sheet
 
 
-def raw_expm(a: Array) -> Array:
+def _raw_expm(a: Array) -> Array:
     """The exponential of a stack; JAX can differentiate it only forwards."""
     eye = np.eye(a.shape[2], dtype=a.dtype)
     mean = (abs(lax.stop_gradient(a)) / len(eye)).sum(1).max(1)[:, None, None]
@@ -51,15 +51,15 @@ def raw_expm(a: Array) -> Array:
 
 
 @jax.jit
-def expm_derivative(a: Array, *directions: Array) -> Array:
+def _expm_derivative(a: Array, *directions: Array) -> Array:
     """The exponential, differentiated once along each of the directions."""
     if not directions:
-        return raw_expm(a)
+        return _raw_expm(a)
     first, *rest = directions
-    return jax.jvp(lambda a: expm_derivative(a, *rest), [a], [first])[1]
+    return jax.jvp(lambda a: _expm_derivative(a, *rest), [a], [first])[1]
 
 
-expm_stack = functools.partial(matrix_function, expm_derivative)
+expm_stack = functools.partial(matrix_function, _expm_derivative)
 
 
 def expm(flat: Array, packing: Packing) -> Array:

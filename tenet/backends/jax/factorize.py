@@ -23,7 +23,7 @@ from tenet.backends.numpy.threads import start_workers
 from tenet.blocks.packing import Array, Matrix
 
 
-def by_numpy(flat: Matrix, results: Sequence[Matrix], job: Job) -> None:
+def _by_numpy(flat: Matrix, results: Sequence[Matrix], job: Job) -> None:
     """Write into `results` what `by_jax` would return."""
     ranks = job.full_ranks if job.by_size else None
     for member in np.ndindex(flat.shape[:-1]):
@@ -40,14 +40,14 @@ def by_numpy(flat: Matrix, results: Sequence[Matrix], job: Job) -> None:
 WORTH_A_CALLBACK = 20_000  # the `Packing.work` of about 150 µs in LAPACK
 
 
-def factor_types(flat: ArrayType, job: Job) -> list[ArrayType]:
+def _factor_types(flat: ArrayType, job: Job) -> list[ArrayType]:
     """The types of the factors' buffers."""
     results = results_of(job, flat.dtype)
     return [resized(flat, packing.size, dtype) for packing, dtype in results]
 
 
-def choose_route(lowering: Lowering, flat: ArrayType, job: Job) -> Function:
-    """`by_numpy` where it is possible and pays, and otherwise `by_jax`."""
+def _choose_route(lowering: Lowering, flat: ArrayType, job: Job) -> Function:
+    """`_by_numpy` where it is possible and pays, and otherwise `by_jax`."""
     one_device = lowering.devices == 1 and not lowering.in_shard_map
     can_call_python = one_device and not (lowering.exported or lowering.cached)
     if job.packing.work < WORTH_A_CALLBACK or not can_call_python:
@@ -55,14 +55,14 @@ def choose_route(lowering: Lowering, flat: ArrayType, job: Job) -> Function:
     # A thread born inside the program would inherit, for good, its habit of
     # flushing subnormal numbers to zero.
     start_workers()
-    fill = functools.partial(by_numpy, job=job)
-    return python_callback(fill, factor_types(flat, job))
+    fill = functools.partial(_by_numpy, job=job)
+    return python_callback(fill, _factor_types(flat, job))
 
 
 factorize: Operation = define_primitive(
     "tenet_factorize",
     run=by_jax,
     batch=lambda flats, job: factorize(flats, job=job),
-    types=factor_types,
-    on_cpu=choose_route,
+    types=_factor_types,
+    on_cpu=_choose_route,
 )

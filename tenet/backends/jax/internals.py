@@ -56,7 +56,7 @@ def fill_zeros(arrays: Arrays) -> list[Array]:
     return list(map(ad.instantiate_zeros, arrays))
 
 
-def transpose_rule(transpose: Function) -> Function:
+def _transpose_rule(transpose: Function) -> Function:
     """A rule that calls ``transpose(cotangents, args, **params)``."""
 
     @own_settings()
@@ -83,7 +83,7 @@ class Lowering(NamedTuple):
     cached: bool  # on disk, for other processes
 
 
-def lowering_of(context: mlir.LoweringRuleContext) -> Lowering:
+def _lowering_of(context: mlir.LoweringRuleContext) -> Lowering:
     """The facts that we need from JAX's own record."""
     axes: Any = context.module_context.axis_context
     in_shard_map = isinstance(axes, mlir.SPMDAxisContext)
@@ -95,12 +95,12 @@ def lowering_of(context: mlir.LoweringRuleContext) -> Lowering:
     )
 
 
-def lowering_rule(choose: Function) -> Function:
+def _lowering_rule(choose: Function) -> Function:
     """A rule that lowers ``choose(lowering, *types, **params)``."""
 
     def lower(context: Any, *args: Any, **params: Any) -> Any:
         """Make the choice, and lower that function."""
-        run = choose(lowering_of(context), *context.avals_in, **params)
+        run = choose(_lowering_of(context), *context.avals_in, **params)
         return mlir.lower_fun(own_settings()(run))(context, *args)
 
     return lower
@@ -148,7 +148,7 @@ def define_primitive(
     if jvp:
         ad.primitive_jvps[primitive] = own_settings()(jvp)
     if transpose:
-        ad.primitive_transposes[primitive] = transpose_rule(transpose)
+        ad.primitive_transposes[primitive] = _transpose_rule(transpose)
     if on_cpu:
-        mlir.register_lowering(primitive, lowering_rule(on_cpu), "cpu")
+        mlir.register_lowering(primitive, _lowering_rule(on_cpu), "cpu")
     return primitive.bind

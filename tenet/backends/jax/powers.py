@@ -29,7 +29,7 @@ from tenet.cache import cached
 from tenet.dense.powers import NOISE, on_the_cut
 
 
-def schur(a: Array) -> tuple[Array, Array]:
+def _schur(a: Array) -> tuple[Array, Array]:
     """``a = q @ t @ q†``, for a complex matrix with entries up to 1."""
 
     def by_eigenvectors(a: Array) -> Arrays:
@@ -49,7 +49,7 @@ def schur(a: Array) -> tuple[Array, Array]:
     return t, q
 
 
-def factorize_square(method: str, a: Array) -> list[Array]:
+def _factorize_square(method: str, a: Array) -> list[Array]:
     """The "svd" or "eigh" of square matrices, with the values as rows."""
     *batch, n, _ = a.shape
     job = Job(method, Packing([(n, n)]))
@@ -57,11 +57,11 @@ def factorize_square(method: str, a: Array) -> list[Array]:
     return [x.reshape(*batch, x.shape[-1] // n, n) for x in found]
 
 
-def split_schur(a: Array, noise: Array) -> tuple[Array, Array, Array]:
+def _split_schur(a: Array, noise: Array) -> tuple[Array, Array, Array]:
     """``a = basis @ t @ inverse``; values up to `noise` give zeros in t."""
-    _, s, vh = factorize_square("svd", a)
+    _, s, vh = _factorize_square("svd", a)
     v, null = vh[::-1].conj().T, s[:, ::-1] <= noise
-    t, q = schur(jnp.where(null, 0, v.conj().T @ a @ v))
+    t, q = _schur(jnp.where(null, 0, v.conj().T @ a @ v))
     eye, v = jnp.eye(len(a), dtype=a.dtype), v @ q
     regular = jnp.where(null | null.T, eye, t)
     rows = jnp.where(null.T & ~null, t, 0)
@@ -72,7 +72,7 @@ def split_schur(a: Array, noise: Array) -> tuple[Array, Array, Array]:
     return v @ (eye + shear), t, (eye - shear) @ v.conj().T
 
 
-def singular_derivative(
+def _singular_derivative(
     t: Array, directions: list[Array], exponent: float
 ) -> Array:
     """`triangular_derivative`, where some rows and columns may be zero."""
@@ -91,16 +91,16 @@ def singular_derivative(
     return found
 
 
-def by_triangle(
+def _by_triangle(
     exponent: float | None, noise: Array, a: Array, *directions: Array
 ) -> Array:
     """One derivative of the power of any one matrix."""
     unit, size = normalised(a + 0j)
     (below, above), allows_zeros = noise[0] / size, (exponent or 0) > 0
     if allows_zeros:
-        basis, t, inverse = split_schur(unit, above)
+        basis, t, inverse = _split_schur(unit, above)
     else:
-        t, basis = schur(unit)
+        t, basis = _schur(unit)
         inverse = basis.conj().T
     w = t.diagonal()
     tiny = on_the_cut(w) & (abs(w) <= below)
@@ -110,7 +110,7 @@ def by_triangle(
     t = jnp.where(failed, eye, t - 2 * jnp.diag(w * tiny))
     turned = [inverse @ e @ basis * (1 / size) for e in directions]
     if exponent and allows_zeros:
-        found = singular_derivative(t, turned, exponent)
+        found = _singular_derivative(t, turned, exponent)
     else:
         found = triangular_derivative(t, turned, exponent)
     if exponent is not None:
@@ -120,11 +120,11 @@ def by_triangle(
     return jnp.where(failed, np.nan, basis @ found @ inverse)
 
 
-def by_eigh(
+def _by_eigh(
     exponent: float | None, noise: Array, a: Array, *directions: Array
 ) -> Array:
     """The power of a Hermitian stack, or its first derivative."""
-    w, v = factorize_square("eigh", 0.5 * a + 0.5 * dagger(a))
+    w, v = _factorize_square("eigh", 0.5 * a + 0.5 * dagger(a))
     zero = (-noise[..., :1] <= w) & (w <= noise[..., 1:])
     w, safe = jnp.where(zero, 0, w), jnp.where(zero, 1, w).astype(a.dtype)
     f = jnp.log(safe) if exponent is None else safe**exponent
@@ -140,12 +140,12 @@ def by_eigh(
 
 
 @cached(most=64)
-def power_derivative(exponent: float | None) -> Function:
+def _power_derivative(exponent: float | None) -> Function:
     """The `evaluate` of `matrix_function`, for one exponent."""
 
     def general(*stacks: Array) -> Array:
-        """`by_triangle` for each matrix of a stack."""
-        one = functools.partial(by_triangle, exponent)
+        """`_by_triangle` for each matrix of a stack."""
+        one = functools.partial(_by_triangle, exponent)
         (found,) = per_matrix(lambda *x: [jax.vmap(one)(*x)], *stacks)
         return found if stacks[1].dtype.kind == "c" else found.real
 
@@ -156,14 +156,14 @@ def power_derivative(exponent: float | None) -> Function:
             return general(noise, a, *directions)
         sizes = abs(a).max((1, 2), keepdims=True)
         skew = abs(a - dagger(a)) > 50 * np.finfo(a.dtype).eps * sizes
-        shortcut = functools.partial(by_eigh, exponent)
+        shortcut = functools.partial(_by_eigh, exponent)
         operands = noise, a, *directions
         return lax.cond(any_in_batch(skew.any()), general, shortcut, *operands)
 
     return evaluate
 
 
-def frobenius(a: Array) -> Array:
+def _frobenius(a: Array) -> Array:
     """The norm of each matrix in a stack, without overflow."""
     unit, size = jax.vmap(normalised)(a)
     return (size * jnp.linalg.norm(unit, axis=(1, 2)))[:, None, None]
@@ -175,12 +175,12 @@ def power(flat: Array, packing: Packing, exponent: float | None) -> Array:
         return flat
     stacks = arrange([(n, n, n) for n, _ in packing.shapes], one_per_sheet)
     rounding = NOISE * np.finfo(flat.dtype).eps
-    whole, results = frobenius(lax.stop_gradient(flat)[None, None]), []
+    whole, results = _frobenius(lax.stop_gradient(flat)[None, None]), []
     flat = jnp.where(jnp.isfinite(flat), flat, 0)
     for stack in stacks:
         a = to_stack(flat, packing, stack)
         frozen, eye = lax.stop_gradient(a), np.eye(a.shape[2], dtype=bool)
-        own = frobenius(frozen)
+        own = _frobenius(frozen)
         levels = [own, 0 * own]
         if (exponent or 0) > 0:
             full = ((frozen != 0) & ~eye).any((1, 2), keepdims=True)
@@ -191,5 +191,7 @@ def power(flat: Array, packing: Packing, exponent: float | None) -> Array:
         padding = eye & (np.arange(len(eye)) >= sizes)[:, None]
         a += jnp.where(padding, jnp.where(own > 0, own, 1), 0)
         noise = rounding * jnp.concatenate(levels, 2)
-        results.append(matrix_function(power_derivative(exponent), a, [noise]))
+        results.append(
+            matrix_function(_power_derivative(exponent), a, [noise])
+        )
     return from_stacks(results, packing, stacks) + 0 * whole[0, 0]

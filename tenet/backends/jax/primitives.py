@@ -39,7 +39,7 @@ def with_rule(function: Function, rule: Function) -> Function:
     return wrapped
 
 
-def apply_rule(
+def _apply_rule(
     primals: Arrays, tangents: Arrays, function: Function, rule: Function
 ) -> tuple[Arrays, Arrays]:
     """The results and their tangents, as the rule gives them."""
@@ -53,7 +53,7 @@ call_with_rule: Operation = define_primitive(
     batch=lambda *x, function, rule: call_with_rule(
         *x, function=jax.vmap(function), rule=jax.vmap(rule)
     ),
-    jvp=apply_rule,
+    jvp=_apply_rule,
 )
 
 
@@ -70,7 +70,7 @@ def tangents_by_rule(
     )
 
 
-def tangent_map_transpose(
+def _tangent_map_transpose(
     cotangents: Arrays, args: Arrays, reverse: Function, **_: Any
 ) -> Arrays:
     """Pull the cotangents back by the rule's `reverse`."""
@@ -79,7 +79,7 @@ def tangent_map_transpose(
     return [None] * len(point) + [reverse(point, cotangents, zero)]
 
 
-def tangent_map_jvp(primals: Arrays, tangents: Arrays, **params: Any) -> Any:
+def _tangent_map_jvp(primals: Arrays, tangents: Arrays, **params: Any) -> Any:
     """Differentiate in the tangent alone, or in the point too."""
     *point, da = primals
     if all(map(is_zero, tangents[:-1])):
@@ -101,8 +101,8 @@ tangent_map: Operation = define_primitive(
         places=places,
     ),
     types=lambda *x, places, **_: [x[i] for i in places],
-    jvp=tangent_map_jvp,
-    transpose=tangent_map_transpose,
+    jvp=_tangent_map_jvp,
+    transpose=_tangent_map_transpose,
 )
 
 
@@ -111,7 +111,7 @@ def matrix_function(evaluate: Function, a: Array, hints: Arrays = ()) -> Array:
     return frechet(*hints, a, evaluate=evaluate, hint_count=len(hints))[0]
 
 
-def frechet_jvp(primals: Arrays, tangents: Arrays, **params: Any) -> Any:
+def _frechet_jvp(primals: Arrays, tangents: Arrays, **params: Any) -> Any:
     """Add a direction for the matrix, and replace one for each direction."""
     (found,) = frechet(*primals, **params)
     first, terms = params["hint_count"], []
@@ -122,7 +122,7 @@ def frechet_jvp(primals: Arrays, tangents: Arrays, **params: Any) -> Any:
     return [found], [functools.reduce(jnp.add, terms or [0 * found])]
 
 
-def frechet_transpose(
+def _frechet_transpose(
     cotangents: Arrays, args: Arrays, **params: Any
 ) -> Arrays:
     """Use the transposed cotangent as the missing direction."""
@@ -136,6 +136,6 @@ frechet: Operation = define_primitive(
     run=lambda *x, evaluate, hint_count: [evaluate(*x)],
     batch=lambda *x, **params: fold_batch(frechet, x, **params),
     types=lambda *x, evaluate, hint_count: [x[hint_count]],
-    jvp=frechet_jvp,
-    transpose=frechet_transpose,
+    jvp=_frechet_jvp,
+    transpose=_frechet_transpose,
 )

@@ -53,7 +53,7 @@ def as_matrices(row: Array, dtype: DType) -> Array:
     return row * jnp.eye(row.shape[2], dtype=dtype)[None]
 
 
-def on_sheets(flat: Array, job: Job) -> list[list[Array]]:
+def _on_sheets(flat: Array, job: Job) -> list[list[Array]]:
     """For each stack: the values as rows, and then the whole factors."""
     buffers, results = factorize(flat, job=job), []
     layouts = FACTORS[job.method], results_of(job, flat.dtype)
@@ -70,10 +70,10 @@ def on_sheets(flat: Array, job: Job) -> list[list[Array]]:
     return results
 
 
-def differentiable(
+def _differentiable(
     job: Job, rule: Callable[..., Rule], ranks: Ranks, rtol: float | None
 ) -> Function:
-    """`on_sheets` for one job, with the given rule as its derivative."""
+    """`_on_sheets` for one job, with the given rule as its derivative."""
     packing = job.packing
 
     def rule_at(columns: Columns, largest: Array, *point: Array) -> Rule:
@@ -104,11 +104,11 @@ def differentiable(
             changes.append([jnp.zeros_like(values), *moved])
         return found, changes
 
-    factorized = with_rule(functools.partial(on_sheets, job=job), derivative)
+    factorized = with_rule(functools.partial(_on_sheets, job=job), derivative)
     return factorized
 
 
-def factors_of(
+def _factors_of(
     flat: Array,
     job: Job,
     rule: Callable[..., Rule],
@@ -119,7 +119,7 @@ def factors_of(
     if not flat.size:
         return [flat] * len(FACTORS[job.method])
     ranks, buffers = ranks or job.full_ranks, []
-    _, *factors = zip(*differentiable(job, rule, ranks, rtol)(flat))
+    _, *factors = zip(*_differentiable(job, rule, ranks, rtol)(flat))
     for arrays, axes in zip(factors, FACTORS[job.method]):
         stacks = [stack.spanning(*axes) for stack in stacks_of(job.packing)]
         packing = job.factor_packing(axes, ranks)
@@ -129,7 +129,7 @@ def factors_of(
 
 def svd(flat: Array, packing: Packing, ranks: Ranks | None) -> list[Array]:
     """The buffers of ``u, s, vh``."""
-    return factors_of(flat, Job("svd", packing), SvdRule, ranks)
+    return _factors_of(flat, Job("svd", packing), SvdRule, ranks)
 
 
 def basis_free_svd(
@@ -137,10 +137,10 @@ def basis_free_svd(
 ) -> list[Array]:
     """See `Factorization.basis_free_factors`."""
     rule = PolarRule if rtol is None else PinvRule
-    return factors_of(flat, Job("svd", packing), rule, rtol=rtol)
+    return _factors_of(flat, Job("svd", packing), rule, rtol=rtol)
 
 
 def eigh(flat: Array, packing: Packing, ranks: Ranks | None) -> list[Array]:
     """The buffers of ``v, w``."""
     job = Job("eigh", packing, by_size=bool(ranks))
-    return factors_of(flat, job, EighRule, ranks)[::-1]
+    return _factors_of(flat, job, EighRule, ranks)[::-1]

@@ -25,7 +25,7 @@ from tenet.blocks.packing import Array
 NULL = 32  # a value up to this many roundings of the largest may be a zero
 
 
-def scale_of(values: Array, columns: Columns, whole: Array) -> Array:
+def _scale_of(values: Array, columns: Columns, whole: Array) -> Array:
     """The largest value of each block; a block of zeros borrows a scale."""
     own = columns.largest(values)
     whole = jnp.where(whole > 0, whole, np.finfo(values.dtype).tiny ** 0.3)
@@ -35,7 +35,7 @@ def scale_of(values: Array, columns: Columns, whole: Array) -> Array:
 def floored(values: Array, columns: Columns, whole: Array) -> Array:
     """Singular values, with tiny ones in place of zeros."""
     info = np.finfo(values.dtype)
-    floor = (info.eps / 4) ** 2 * scale_of(values, columns, whole)
+    floor = (info.eps / 4) ** 2 * _scale_of(values, columns, whole)
     floor = jnp.maximum(floor, info.tiny / info.eps**0.5)
     return jnp.maximum(values, floor * (columns.block > 0))
 
@@ -53,7 +53,7 @@ def read_without_value(
     return sizes * np.finfo(values.dtype).eps ** 0.5 > values * slope
 
 
-class SvdSteps(Rule):
+class _SvdSteps(Rule):
     """Projecting and moving, for ``a = u @ s @ vh`` with s's `values`."""
 
     def __init__(
@@ -61,7 +61,7 @@ class SvdSteps(Rule):
     ) -> None:
         """The `stacks` are u, s, vh and a."""
         self.columns, (self.u, self.s, vh, self.a) = columns, stacks
-        self.v, own = dagger(vh), scale_of(values, columns, whole)
+        self.v, own = dagger(vh), _scale_of(values, columns, whole)
         self.null = values <= NULL * np.finfo(values.dtype).eps * own
         self.values = values = floored(values, columns, whole)
         scales = own, jnp.maximum(own, whole)
@@ -99,7 +99,7 @@ class SvdSteps(Rule):
         return [du, p - from_turns, dagger(dv)]
 
 
-class SvdEquations(SvdSteps):
+class _SvdEquations(_SvdSteps):
     """Solving for X, Y and the tilts."""
 
     def equations(self, turns: Arrays) -> Arrays:
@@ -125,7 +125,7 @@ class SvdEquations(SvdSteps):
         return by_division(self.equations, targets, divisors, skips)
 
 
-class SvdRule(SvdEquations):
+class SvdRule(_SvdEquations):
     """The derivative of an SVD whose factors may be used in any way."""
 
     def skip_forward(self, nested: bool) -> Arrays:
@@ -174,7 +174,7 @@ class PolarRule(SvdRule):
         return self.skip_also(super().skip_reverse(cotangents, defects))
 
 
-class PinvRule(SvdEquations):
+class PinvRule(_SvdEquations):
     """The derivative of an SVD that is used only to invert its kept part."""
 
     def skip_forward(self, nested: bool) -> Arrays:

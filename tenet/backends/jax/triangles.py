@@ -17,7 +17,7 @@ from tenet.blocks.packing import Array
 from tenet.dense.powers import on_the_cut
 
 
-def triangular_root(t: Array) -> Array:
+def _triangular_root(t: Array) -> Array:
     """The principal square root of a complex upper triangular matrix."""
     values, index = t.diagonal(), jnp.arange(len(t))
     negative = on_the_cut(values)
@@ -52,7 +52,7 @@ def triangular_power(t: Array, exponent: float | None) -> Array:
     def next_digit(state: Arrays) -> Arrays:
         """Take one more root, and multiply by it if its digit is 1."""
         root, product, digits, count = state
-        root = triangular_root(root)
+        root = _triangular_root(root)
         product = jnp.where(digits >= 0.5, product @ root, product)
         return root, product, 2 * digits % 1, count + 1
 

@@ -32,7 +32,7 @@ def per_matrix(kernel: Function, *stacks: Array) -> list[Array]:
     return call_kernel(*stacks, kernel=jax.jit(lambda *x: list(kernel(*x))))
 
 
-def loop_if_large(
+def _loop_if_large(
     lowering: Lowering, first: ArrayType, *_: ArrayType, kernel: Function
 ) -> Function:
     """The kernel, in a loop if JAX would share the stack among threads."""
@@ -54,7 +54,7 @@ def fold_batch(function: Function, stacks: Arrays, **params: Any) -> Arrays:
     return [x.reshape(*stacks[0].shape[:2], *x.shape[1:]) for x in found]
 
 
-def kernel_jvp(
+def _kernel_jvp(
     primals: Arrays, tangents: Arrays, kernel: Function
 ) -> tuple[Arrays, Arrays]:
     """The results and their tangents, each from a kernel of its own."""
@@ -68,7 +68,7 @@ def kernel_jvp(
     return found, per_matrix(pushforward, *primals, *fill_zeros(tangents))
 
 
-def kernel_transpose(
+def _kernel_transpose(
     cotangents: Arrays, args: Arrays, kernel: Function
 ) -> Arrays:
     """The cotangents of the arguments in which the kernel is linear."""
@@ -93,7 +93,7 @@ call_kernel: Operation = define_primitive(
     "tenet_per_matrix",
     run=lambda *x, kernel: kernel(*x),
     batch=lambda *x, kernel: fold_batch(call_kernel, x, kernel=kernel),
-    jvp=kernel_jvp,
-    transpose=kernel_transpose,
-    on_cpu=loop_if_large,
+    jvp=_kernel_jvp,
+    transpose=_kernel_transpose,
+    on_cpu=_loop_if_large,
 )

@@ -136,7 +136,7 @@ def setting_of(library: LibController) -> Setting:
     return SharedSetting(library)
 
 
-def allowed_by_environment() -> int:
+def _allowed_by_environment() -> int:
     """The CPUs that we may run on, or fewer if a variable says so."""
     if hasattr(os, "sched_getaffinity"):
         limits = [len(os.sched_getaffinity(0))]
@@ -169,7 +169,7 @@ class Blas:
         with self.lock:
             limits = [setting.allowed() for setting in self.settings]
         if not self.all_seen:
-            limits.append(allowed_by_environment())
+            limits.append(_allowed_by_environment())
         return min(limits)
 
     def holding(

@@ -36,7 +36,7 @@ DEGREES = np.array([0, 1, 2, 3, 6])
 MOST_SQUARINGS = 5
 
 
-def largest_norm(stack: Matrix) -> float:
+def _largest_norm(stack: Matrix) -> float:
     """The largest Frobenius norm of a matrix in the stack."""
     if len(stack) == 1:
         return float(vector_norm(stack.ravel()))
@@ -44,10 +44,10 @@ def largest_norm(stack: Matrix) -> float:
     return math.sqrt(np.vecdot(rows, rows).real.max())
 
 
-def taylor(stack: Matrix) -> Matrix | None:
+def _taylor(stack: Matrix) -> Matrix | None:
     """The exponential of each matrix, or None if one is too large."""
     count, n, _ = stack.shape
-    if not (norm := largest_norm(stack)) < 1e3:
+    if not (norm := _largest_norm(stack)) < 1e3:
         return None
     a, square, cube, sixth = powers = np.empty((4, count, n, n), stack.dtype)
     a[...] = stack
@@ -55,7 +55,7 @@ def taylor(stack: Matrix) -> Matrix | None:
     np.matmul(square, a, cube)
     np.matmul(cube, cube, sixth)
 
-    omitted = largest_norm(sixth) ** 3 * norm * (1 + norm / 20)
+    omitted = _largest_norm(sixth) ** 3 * norm * (1 + norm / 20)
     excess = omitted / math.factorial(19) / float(np.finfo(a.dtype).eps)
     squarings = math.ceil(math.log2(excess) / 19) if excess > 1 else 0
     if squarings > MOST_SQUARINGS:
@@ -76,9 +76,9 @@ def taylor(stack: Matrix) -> Matrix | None:
     return result
 
 
-def expm_stack(stack: Matrix) -> Matrix:
+def _expm_stack(stack: Matrix) -> Matrix:
     """The exponential of each matrix in a stack."""
-    if (result := taylor(stack)) is not None:
+    if (result := _taylor(stack)) is not None:
         return result
     return np.stack([exponential.expm(a) for a in stack])
 
@@ -87,7 +87,7 @@ LARGEST_STACKED = 48  # rows; a larger block is a stack by itself
 FREE_WASTE = 24_000  # multiply-adds of padding that a set of calls is worth
 
 
-class Places(NamedTuple):
+class _Places(NamedTuple):
     """Where the entries of a stack of this `shape` lie."""
 
     shape: tuple[int, ...]
@@ -96,7 +96,7 @@ class Places(NamedTuple):
 
 
 @cached_arrays(most=128)
-def places_of(packing: Packing) -> list[Places]:
+def _places_of(packing: Packing) -> list[_Places]:
     """The stacks on which the blocks of a buffer are exponentiated."""
     sizes = [n for n, _ in packing.shapes]
     small = [(n, n, n) if n <= LARGEST_STACKED else (0, 0, 0) for n in sizes]
@@ -107,25 +107,25 @@ def places_of(packing: Packing) -> list[Places]:
             alone += stack.members
         else:
             shape = stack_shape(packing, stack)
-            places.append(Places(shape, *locate(packing, stack, shape)))
+            places.append(_Places(shape, *locate(packing, stack, shape)))
     parts = [packing.parts[i] for i in alone]
-    return [Places((1, *shape), span) for span, shape in parts] + places
+    return [_Places((1, *shape), span) for span, shape in parts] + places
 
 
 def expm(flat: Matrix, packing: Packing) -> Matrix:
     """The exponential of every (square, finite) matrix in a buffer."""
-    result, stacks = np.empty_like(flat), places_of(packing)
+    result, stacks = np.empty_like(flat), _places_of(packing)
 
-    def exponentiate(places: Places) -> None:
+    def exponentiate(places: _Places) -> None:
         """Fill in the result for one stack."""
         shape, in_buffer, in_stack = places
         if in_stack is None:
             stack = flat[in_buffer].reshape(shape)
-            result[in_buffer] = expm_stack(stack).ravel()
+            result[in_buffer] = _expm_stack(stack).ravel()
         else:
             stack = np.zeros(shape, flat.dtype)
             stack.ravel()[in_stack] = flat[in_buffer]
-            result[in_buffer] = expm_stack(stack).take(in_stack)
+            result[in_buffer] = _expm_stack(stack).take(in_stack)
 
     def costs() -> list[int]:
         """The multiply-adds in one product of each stack."""

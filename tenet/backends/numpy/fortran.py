@@ -22,7 +22,7 @@ LARGEST_INDEX = 2**31 - 1
 IntegerType: TypeAlias = type[ctypes.c_int32 | ctypes.c_int64]
 
 
-def full_name(name: str, char: str) -> str:
+def _full_name(name: str, char: str) -> str:
     """``syev`` is ``dsyev`` for real doubles, ``zheev`` for complex."""
     if char.isupper():
         name = COMPLEX_NAMES.get(name[:2], name[:2]) + name[2:]
@@ -33,12 +33,12 @@ def full_name(name: str, char: str) -> str:
 def wrapped(name: str, char: str) -> Callable[..., Any]:
     """SciPy's wrapper of a routine: quick to call, but holds the lock."""
     wrapper: Callable[..., Any] = getattr(
-        scipy.linalg.lapack, full_name(name, char)
+        scipy.linalg.lapack, _full_name(name, char)
     )
     return wrapper
 
 
-def from_scipy(name: str) -> Callable[..., None]:
+def _from_scipy(name: str) -> Callable[..., None]:
     """A routine that SciPy publishes."""
     capsule = cython_lapack.__pyx_capi__[name]
     get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
@@ -50,21 +50,21 @@ def from_scipy(name: str) -> Callable[..., None]:
     return ctypes.CFUNCTYPE(None)(get_address(capsule, get_name(capsule)))
 
 
-def scipy_integer() -> IntegerType:
+def _scipy_integer() -> IntegerType:
     """The type of the integers in SciPy's LAPACK."""
     major, minor, patch = ((ctypes.c_int32 * 2)(-1, -1) for _ in range(3))
-    from_scipy("ilaver")(major, minor, patch)
+    _from_scipy("ilaver")(major, minor, patch)
     return ctypes.c_int32 if major[1] == -1 else ctypes.c_int64
 
 
 @cached()
 def routine(name: str, char: str) -> tuple[Callable[..., None], IntegerType]:
     """A routine and the type of its integers: NumPy's copy, else SciPy's."""
-    name = full_name(name, char)
+    name = _full_name(name, char)
     # The wheels' OpenBLAS marks its names so; the 64 is its integers' width.
     function = getattr(symbols_of(NUMPY_MODULE), f"scipy_{name}_64_", None)
     if function is None:
-        return from_scipy(name), scipy_integer()
+        return _from_scipy(name), _scipy_integer()
     function.restype = None
     return function, ctypes.c_int64
 

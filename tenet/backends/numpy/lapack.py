@@ -114,10 +114,10 @@ def _panels(char: str, length: int, reflectors: int) -> dict[str, Any]:
 
 def geqrf(a: Matrix) -> tuple[Matrix, Matrix]:
     """R above the reflectors of Q, and their `tau`."""
-    (m, n), char = a.shape, a.dtype.char
     if a.size <= SMALL_QR:
-        packed, tau, _, _ = wrapped("geqrf", char)(a)
+        packed, tau, _, _ = wrapped("geqrf", a.dtype.char)(a)
         return packed, tau
+    (m, n), char = a.shape, a.dtype.char
     packed, tau = a.copy("F"), np.empty(min(m, n), char)
     work = _panels(char, n, len(tau))
     call("geqrf", char, m=m, n=n, a=packed, lda=m, tau=tau, **work)
@@ -126,7 +126,7 @@ def geqrf(a: Matrix) -> tuple[Matrix, Matrix]:
 
 def orgqr(packed: Matrix, tau: Matrix, columns: int) -> Matrix:
     """The first `columns` of Q. This may overwrite `packed`."""
-    (m, n), k, char = packed.shape, len(tau), packed.dtype.char
+    (m, n), char = packed.shape, packed.dtype.char
     q = packed if columns == n else packed[:, :columns]
     if columns > n:
         q = np.empty((m, columns), char, "F")
@@ -134,7 +134,7 @@ def orgqr(packed: Matrix, tau: Matrix, columns: int) -> Matrix:
     if q.size <= SMALL_QR:
         q, _, _ = wrapped("orgqr", char)(q, tau, columns, True)  # in place
     else:
-        work = _panels(char, columns, k)
+        k, work = len(tau), _panels(char, columns, len(tau))
         call("orgqr", char, m=m, n=columns, k=k, a=q, lda=m, tau=tau, **work)
     return q
 

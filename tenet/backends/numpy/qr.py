@@ -25,8 +25,9 @@ def qr(a: Matrix, complete: bool = False) -> tuple[Matrix, Matrix]:
     if not k:
         return np.eye(m, m if complete else 0, dtype=char), a[:0]
     packed, tau = geqrf(a)
+    top = packed[:k] if k < m else packed
     if a.size <= SMALL_QR:  # where `triu` would take longer than the QR
-        r = packed[:k] * _upper_triangle(k, n, char)
+        r = top * _upper_triangle(k, n, char)
     else:
-        r = np.triu(packed[:k])
+        r = np.triu(top)
     return orgqr(packed, tau, m if complete else k), r

@@ -71,7 +71,7 @@ def start_workers() -> None:
     cores.start(cores.budget() - 1)
 
 
-def start_afresh() -> None:
+def _start_afresh() -> None:
     """A forked child inherits the bookkeeping but none of the threads."""
     global cores
     for setting in cores.found.settings if cores.found else ():
@@ -81,10 +81,10 @@ def start_afresh() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=start_afresh)
+    os.register_at_fork(after_in_child=_start_afresh)
 
 
-def share(
+def _share(
     kernel: Callable[..., Result],
     jobs: Sequence[tuple[object, ...]],
     costs: Sequence[float],
@@ -128,7 +128,7 @@ WORTH_THREADED_BLAS = 10**10
 OUTLASTS_SPINNING = 10**11
 
 
-def settings_to_hold(total: float, products: bool) -> list[Setting]:
+def _settings_to_hold(total: float, products: bool) -> list[Setting]:
     """The libraries that get one thread while jobs run in turn."""
     if total > OUTLASTS_SPINNING:
         return []
@@ -137,14 +137,14 @@ def settings_to_hold(total: float, products: bool) -> list[Setting]:
     return cores.blas.settings
 
 
-def in_turn(
+def _in_turn(
     kernel: Callable[..., Result],
     columns: Sequence[Sequence[object]],
     total: float,
     products: bool,
 ) -> list[Result]:
     """Run the jobs one after the other, in this thread."""
-    held = settings_to_hold(total, products)
+    held = _settings_to_hold(total, products)
     return cores.blas.holding(held, lambda: list(map(kernel, *columns)))
 
 
@@ -169,11 +169,11 @@ def run_each(
     if total <= WAKES_BLAS:
         return list(map(kernel, *columns))
     if total <= WORTH_A_THREAD:
-        return in_turn(kernel, columns, total, products)
+        return _in_turn(kernel, columns, total, products)
     shares = costs()
     budget, gain = cores.budget(), sum(shares) / max(shares)
     needed = budget / 2 if total > WORTH_THREADED_BLAS else 1
     if budget == 1 or gain < needed + 0.1:
-        return in_turn(kernel, columns, total, products)
+        return _in_turn(kernel, columns, total, products)
     threads = min(budget, int(gain) + 1)
-    return share(kernel, list(zip(*columns)), shares, threads)
+    return _share(kernel, list(zip(*columns)), shares, threads)

@@ -1,6 +1,6 @@
 """Decompositions and matrix functions; public as ``tenet.linalg``.
 
-Each has a module of its own. To add one, follow ``qr.py``, and list it here.
+Each has a module of its own. To add one, follow ``eig.py``, and list it here.
 """
 
 from tenet.ops.linalg.eig import eig, eigvals

@@ -57,7 +57,7 @@ def as_request(
     return Request(max_bond, cutoff, mode, renorm, min_bond, degeneracy_tol)
 
 
-def count_by_cutoff(
+def _count_by_cutoff(
     values: Matrix, qdims: Matrix, unseen: float, cutoff: float, mode: str
 ) -> int:
     """How many of the descending values the cutoff alone would keep."""
@@ -75,7 +75,7 @@ def count_by_cutoff(
     return len(values) - int(tails.searchsorted(budget))
 
 
-def clean_cut(
+def _clean_cut(
     values: Matrix, tolerance: float, count: int, least: int, most: int
 ) -> int:
     """The nearest cut between two groups, and by preference an earlier one."""
@@ -103,8 +103,8 @@ def count_kept(
         too_few = int(dims.searchsorted(min(min_bond, HUGE) - 1e-9))
         least = min(most, too_few + 1)
     if cutoff is not None:
-        wanted = count_by_cutoff(values, qdims, unseen, cutoff, mode)
+        wanted = _count_by_cutoff(values, qdims, unseen, cutoff, mode)
         count = min(most, max(least, wanted))
     if count and degeneracy_tol is not None:
-        count = clean_cut(values, degeneracy_tol, count, least, most)
+        count = _clean_cut(values, degeneracy_tol, count, least, most)
     return count

@@ -6,6 +6,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from numpy.linalg import LinAlgError
 
 from tenet.arguments import as_tolerance
 from tenet.backends.protocol import Factorization
@@ -14,7 +15,14 @@ from tenet.blocks.packing import Array
 from tenet.ops.composition import adjoint
 from tenet.ops.linalg.eigh import lower_hermitian
 from tenet.ops.linalg.inverse import check_right_side, inv
-from tenet.ops.linalg.lowering import Axes, frame_of, framed, is_traced, lower
+from tenet.ops.linalg.lowering import (
+    Axes,
+    checked,
+    frame_of,
+    framed,
+    is_traced,
+    lower,
+)
 from tenet.tensor import Scalar, SymmetricTensor, wrap
 
 
@@ -93,21 +101,31 @@ def cond(t: SymmetricTensor, axes: Axes = None) -> Scalar:
         return xp.where(smallest == 0, np.inf, xp.max(values) / smallest)[()]
 
 
+def _inverted(s: SymmetricTensor, rtol: float) -> SymmetricTensor:
+    """The S of an SVD, with its large values inverted and the rest zero."""
+    bond, diagonal = s.structure, s.blocks.diagonal()
+
+    def on_bond(values: Array) -> SymmetricTensor:
+        """The map with this diagonal."""
+        return wrap(bond, s.blocks.store_values(bond.packing, values))
+
+    if is_traced(s):  # inverting S as a map lets it carry its tangent
+        _, large = _above_cutoff(diagonal, rtol)
+        keep, fill = (on_bond(x.astype(s.dtype)) for x in (large, ~large))
+        return keep @ inv(keep @ s @ keep + fill)
+    values, large = _above_cutoff(s.blocks.backend.to_host(diagonal), rtol)
+    with np.errstate(over="ignore"):
+        inverses = 1 / np.where(large, values, np.inf)
+    return checked(on_bond(inverses), "an inverse overflows", LinAlgError)
+
+
 def _pinv_factors(
     t: SymmetricTensor, rtol: float | None
 ) -> tuple[SymmetricTensor, SymmetricTensor]:
     """Two maps whose product is the pseudo-inverse of a lowered tensor."""
     rtol, frame = _as_rtol(rtol, t), frame_of(t.structure)
     u, s, vh = framed(t, frame, t.blocks.svd().basis_free_factors(rtol))
-    bond, values = s.structure, s.blocks.diagonal()
-    values = values if is_traced(s) else s.blocks.backend.to_host(values)
-    _, large = _above_cutoff(values, rtol)
-    masks = [backend_of(x).astype(x, s.dtype) for x in (large, ~large)]
-    keep, fill = (
-        wrap(bond, s.blocks.store_values(bond.packing, x)) for x in masks
-    )
-    # Inverting S as a map lets it carry its tangent under a trace.
-    return adjoint(vh) @ (keep @ inv(keep @ s @ keep + fill)), adjoint(u)
+    return adjoint(vh) @ _inverted(s, rtol), adjoint(u)
 
 
 def pinv(

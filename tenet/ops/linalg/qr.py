@@ -34,9 +34,9 @@ def _qr_block(
         # The C kernels take no wide matrix; its first columns decide Q.
         q, r = _METHODS[method](a[:, : len(a)])
         return q, np.hstack([r, q.conj().T @ a[:, len(a) :]], dtype=r.dtype)
-    (q, r), xp = backend.qr_of(a), backend.xp
     if not positive:
-        return q, r
+        return backend.qr_of(a)
+    (q, r), xp = backend.qr_of(a), backend.xp
     # The diagonal is real, so its signs have no derivative.
     diagonal = xp.real(xp.linalg.diagonal(backend.stop_gradient(r)))
     signs = phase_of(backend, diagonal)

@@ -34,3 +34,8 @@ def test_any_map(split):
         )
         expected = scipy.linalg.lstsq(a, dense_matrix(b), cond=1e-12)[0]
         assert_dense(linalg.lstsq(moved, b), expected)
+
+
+def test_a_pseudo_inverse_that_overflows_is_refused():
+    with pytest.raises(np.linalg.LinAlgError, match=r"overflows.*charge=1"):
+        linalg.pinv(matrix_map({0: [[0.0]], 1: [[1e-310]]}))
