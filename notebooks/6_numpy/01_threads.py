@@ -355,7 +355,7 @@ if hasattr(os, "register_at_fork"):
 
 
 # %% tags=["export"]
-def _share(
+def share(
     kernel: Callable[..., Result],
     jobs: Sequence[tuple[object, ...]],
     costs: Sequence[float],
@@ -476,7 +476,7 @@ def run_each(
     if budget == 1 or gain < needed + 0.1:
         return _in_turn(kernel, columns, total, products)
     threads = min(budget, int(gain) + 1)
-    return _share(kernel, list(zip(*columns)), shares, threads)
+    return share(kernel, list(zip(*columns)), shares, threads)
 
 
 # %% [markdown]
@@ -497,7 +497,7 @@ def sleep(seconds: float) -> tuple[str, float, float]:
 
 before = cores.budget()
 costs = [0.002 * n for n in (1, 4, 14, 36, 50, 36, 14, 4, 1)]
-log = _share(sleep, [(c,) for c in costs], costs, threads=2)
+log = share(sleep, [(c,) for c in costs], costs, threads=2)
 assert [seconds for _, _, seconds in log] == costs  # results keep their order
 assert cores.budget() == before
 
@@ -517,5 +517,5 @@ plt.show()
 
 # %%
 with np.testing.assert_raises(ZeroDivisionError):
-    _share(lambda x: 1 / x, [(1,), (0,), (2,)], [1, 1, 1], threads=2)
+    share(lambda x: 1 / x, [(1,), (0,), (2,)], [1, 1, 1], threads=2)
 assert cores.budget() == before

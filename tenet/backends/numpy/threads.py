@@ -84,7 +84,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_afresh)
 
 
-def _share(
+def share(
     kernel: Callable[..., Result],
     jobs: Sequence[tuple[object, ...]],
     costs: Sequence[float],
@@ -176,4 +176,4 @@ def run_each(
     if budget == 1 or gain < needed + 0.1:
         return _in_turn(kernel, columns, total, products)
     threads = min(budget, int(gain) + 1)
-    return _share(kernel, list(zip(*columns)), shares, threads)
+    return share(kernel, list(zip(*columns)), shares, threads)

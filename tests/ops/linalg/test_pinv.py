@@ -1,6 +1,7 @@
 """Pseudo-inverses, ranks and least squares."""
 
 import numpy as np
+import pytest
 import scipy.linalg
 from hypothesis import given
 
