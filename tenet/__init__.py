@@ -96,6 +96,10 @@ __all__ = [
 backends.registry.ON_DEMAND["jax"].append("tenet.pytree")
 backends.registry.get_backend("numpy")
 sys.modules["tenet.linalg"] = linalg  # for `from tenet.linalg import svd`
+# Importing "tenet.linalg.svd", as `help` tries to, must fail. It would put the
+# module svd.py in the place of its function.
+for _name in linalg.__all__:
+    sys.modules[f"tenet.linalg.{_name}"] = None  # type: ignore[assignment]
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -1,12 +1,15 @@
 """The package as a user meets it: built, installed and imported."""
 
 import os
+import pkgutil
+import pydoc
 import re
 import subprocess
 import sys
 
 import pytest
 
+import tenet
 from tests.examples import ROOT
 
 
@@ -77,3 +80,10 @@ def test_the_suite_is_collected_without_jax(tmp_path):
     )
     assert "tests/backends/numpy/" in found and "[reference" in found
     assert not re.search(r"backends[./]jax/|[\[-](jax|jit)\b", found)
+
+
+@pytest.mark.parametrize("find", [pydoc.locate, pkgutil.resolve_name])
+def test_a_dotted_name_gives_the_function_and_not_its_module(find):
+    svd = tenet.linalg.svd
+    assert find("tenet.linalg.svd") is svd
+    assert tenet.linalg.svd is svd

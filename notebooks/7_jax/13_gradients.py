@@ -228,7 +228,7 @@ assert np.allclose(values, [lost(each) for each in many])
 # The same holds across processes. The tests run this script twice on one
 # machine:
 #
-# ```{literalinclude} /../tests/on_jax/two_processes.py
+# ```{literalinclude} /../tests/backends/jax/two_processes.py
 # :lines: 3-
 # :class: toggle
 # ```
