@@ -95,11 +95,12 @@ __all__ = [
 
 backends.registry.ON_DEMAND["jax"].append("tenet.pytree")
 backends.registry.get_backend("numpy")
-sys.modules["tenet.linalg"] = linalg  # for `from tenet.linalg import svd`
-# Importing "tenet.linalg.svd", as `help` tries to, must fail. It would put the
-# module svd.py in the place of its function.
-for _name in linalg.__all__:
-    sys.modules[f"tenet.linalg.{_name}"] = None  # type: ignore[assignment]
+
+# This lets users import from `tenet.linalg`. Its modules get that name too, or
+# `help("tenet.linalg.svd")` would load svd.py again, on top of the function.
+for _name, _module in sys.modules.copy().items():
+    if _name.startswith("tenet.ops.linalg"):
+        sys.modules[_name.replace(".ops", "")] = _module
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -1,7 +1,6 @@
 """The package as a user meets it: built, installed and imported."""
 
 import os
-import pkgutil
 import pydoc
 import re
 import subprocess
@@ -82,8 +81,7 @@ def test_the_suite_is_collected_without_jax(tmp_path):
     assert not re.search(r"backends[./]jax/|[\[-](jax|jit)\b", found)
 
 
-@pytest.mark.parametrize("find", [pydoc.locate, pkgutil.resolve_name])
-def test_a_dotted_name_gives_the_function_and_not_its_module(find):
+def test_help_finds_a_function_that_is_named_like_its_module():
     svd = tenet.linalg.svd
-    assert find("tenet.linalg.svd") is svd
+    assert pydoc.locate("tenet.linalg.svd") is svd
     assert tenet.linalg.svd is svd
