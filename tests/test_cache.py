@@ -91,16 +91,17 @@ def test_the_number_of_entries_is_bounded(function):
     assert total() == (3000 if function is nested else 0)
 
 
-def test_one_budget_is_shared_and_the_oldest_go_first(monkeypatch):
+def test_one_budget_is_shared_and_the_fullest_makes_room(monkeypatch):
     monkeypatch.setattr(cache, "BUDGET", 10_000)
-    table("first"), nested("second")
-    for key in range(8):
+    old = nested("old")
+    for key in range(100):
         table(key)
     assert (usage(table), usage(nested)) == ((9, 9000), (1, 1000))
-    nested("pushes out the first")
+    nested("new")
     assert (usage(table), usage(nested)) == ((8, 8000), (2, 2000))
-    table("pushes out the second")
-    assert (usage(table), usage(nested)) == ((9, 9000), (1, 1000))
+    assert nested("old") is old
+    table(92), table(91)
+    assert built[-2:] == ["new", 91]
 
 
 def test_the_budget_stretches_only_while_it_holds_a_huge_result(monkeypatch):

@@ -135,8 +135,10 @@ Array = NDArray[Any]
 
 def exponent_of(a: Array, axis: int | None = None) -> Array:
     """The power of two just above the largest entry, along an axis or all."""
-    sizes = np.maximum(abs(a.real), abs(a.imag)).max(axis, initial=0)
-    exponents: Array = np.frexp(sizes)[1]
+    sizes = abs(a.real)
+    if np.iscomplexobj(a):
+        sizes = np.maximum(sizes, abs(a.imag))
+    exponents: Array = np.frexp(sizes.max(axis, initial=0))[1]
     return exponents
 
 

@@ -22,7 +22,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
 from collections import deque
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, NamedTuple, TypeVar, cast
@@ -52,12 +51,10 @@ def cached(most: int = 1024) -> Callable[[Builder], Builder]:
 #
 # Index tables range from a hundred bytes to many megabytes, and for them a
 # count is no bound at all. So we also add up their bytes. Each function has a
-# *store* for its results, and a running number tells how old each one is.
+# *store* for its results, which remembers the order in which they came.
+
 
 # %% tags=["export"]
-_clock = itertools.count()
-
-
 def _size_of(result: object) -> int:
     """The bytes in a result, or in the members of a tuple or list."""
     if hasattr(result, "nbytes"):
@@ -73,27 +70,30 @@ class _Store:
     def __init__(self) -> None:
         """Start empty."""
         self.results: dict[Hashable, object] = {}
-        self.queue: deque[tuple[int, int, Hashable]] = deque()
+        self.queue: deque[tuple[int, Hashable]] = deque()
         self.nbytes = 0
 
     def add(self, key: Hashable, result: object) -> None:
         """Keep a new result."""
         size = _size_of(result)
         self.results[key] = result
-        self.queue.append((next(_clock), size, key))
+        self.queue.append((size, key))
         self.nbytes += size
 
     def drop_oldest(self) -> None:
         """Forget one result."""
         with contextlib.suppress(IndexError):  # another thread came first
-            _, size, key = self.queue.popleft()
+            size, key = self.queue.popleft()
             self.nbytes -= size
             self.results.pop(key, None)
 
 
 # %% [markdown]
-# All the stores share one budget, and the oldest result of any of them goes
-# first. But a cache that cannot hold what *one call* needs is worse than none.
+# All the stores share one budget, and the fullest of them makes room, by
+# dropping its oldest result. A simulation churns through large plans, which
+# must not push out the small tables of coefficients that it needs all along.
+#
+# But a cache that cannot hold what *one call* needs is worse than none.
 # A contraction makes three plans, and if the third pushes out the first, every
 # call builds all three again. So the budget stretches while it holds a huge
 # result, to leave room for eight of that size.
@@ -104,18 +104,14 @@ class _Store:
 
 # %% tags=["export"]
 def _keep_within_budget() -> None:
-    """Forget the oldest results until the others fit."""
+    """Forget old results of the fullest store until the others fit."""
     stores = list(_stores.values())
-    used = sum([store.nbytes for store in stores])
-    if used <= BUDGET:
-        return
-    entries = [(*x[:2], store) for store in stores for x in store.queue.copy()]
-    largest = max([size for _, size, _ in entries], default=0)
-    for _, size, store in sorted(entries):
-        if used <= max(BUDGET, 8 * largest):
+    while (used := sum([store.nbytes for store in stores])) > BUDGET:
+        fullest = max(stores, key=lambda store: store.nbytes)
+        sizes = [size for size, _ in fullest.queue.copy()]
+        if used <= 8 * max(sizes, default=used):
             return
-        store.drop_oldest()
-        used -= size
+        fullest.drop_oldest()
 
 
 def cached_arrays(most: int = 1024) -> Callable[[Builder], Builder]:
