@@ -30,6 +30,7 @@ import contextlib
 import importlib
 import sys
 from abc import ABC, abstractmethod
+from cmath import isfinite
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
@@ -163,6 +164,10 @@ class Backend(ABC):
     def is_traced(self, array: Array) -> bool:
         """Whether the array's values cannot be read."""
         return False
+
+    def may_be_infinite(self, flat: Array) -> bool:
+        """Whether NaN, Inf or a huge norm is seen; False under a trace."""
+        return not (self.is_traced(flat) or isfinite(self.dot(flat, flat)))
 
     def stop_gradient(self, array: Array) -> Array:
         """The same values, with no derivative."""
@@ -328,11 +333,14 @@ def using(backend: Backend) -> Iterator[None]:
 # %% tags=["export"]
 def owner_of(array: object) -> Backend | None:
     """The backend that owns an array, if there is one."""
+    for backend in list(_active.get(_registered).values()):
+        if backend.owns(array):
+            return backend
     for name in ON_DEMAND:
-        if type(array).__module__.startswith(name):
-            get_backend(name)
-    backends = list(_active.get(_registered).values())
-    return next((x for x in backends if x.owns(array)), None)
+        is_relative = type(array).__module__.startswith(name)
+        if is_relative and get_backend(name).owns(array):
+            return get_backend(name)
+    return None
 
 
 def backend_of(array: Array) -> Backend:

@@ -114,8 +114,10 @@ def as_scalar(value: object) -> Scalar:
 
 def _scaled(t: SymmetricTensor, by: Operation, x: Scalar) -> SymmetricTensor:
     """``by(t, x)``, entry by entry."""
-    if isinstance(x, complex) and t.dtype.kind != "c":
-        t = t.astype(t.dtype.char.upper())  # a library may refuse to promote
+    if isinstance(x, complex):  # a library may refuse to promote by itself
+        array, dtype = t.blocks.array, np.promote_types(t.dtype, np.complex64)
+        array = backend_of(array).astype(array, dtype)
+        t = wrap(t.structure, t.blocks.with_array(array))
     if isinstance(x, float | complex):
         return wrap(t.structure, t.blocks.entrywise(lambda a: by(a, x)))
     backend = common_backend(t.blocks.array, x)

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from cmath import isfinite
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import TypeAlias
@@ -108,6 +109,10 @@ class Backend(ABC):
     def is_traced(self, array: Array) -> bool:
         """Whether the array's values cannot be read."""
         return False
+
+    def may_be_infinite(self, flat: Array) -> bool:
+        """Whether NaN, Inf or a huge norm is seen; False under a trace."""
+        return not (self.is_traced(flat) or isfinite(self.dot(flat, flat)))
 
     def stop_gradient(self, array: Array) -> Array:
         """The same values, with no derivative."""

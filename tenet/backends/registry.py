@@ -68,11 +68,14 @@ def using(backend: Backend) -> Iterator[None]:
 
 def owner_of(array: object) -> Backend | None:
     """The backend that owns an array, if there is one."""
+    for backend in list(_active.get(_registered).values()):
+        if backend.owns(array):
+            return backend
     for name in ON_DEMAND:
-        if type(array).__module__.startswith(name):
-            get_backend(name)
-    backends = list(_active.get(_registered).values())
-    return next((x for x in backends if x.owns(array)), None)
+        is_relative = type(array).__module__.startswith(name)
+        if is_relative and get_backend(name).owns(array):
+            return get_backend(name)
+    return None
 
 
 def backend_of(array: Array) -> Backend:

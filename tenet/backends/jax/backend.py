@@ -171,7 +171,11 @@ class JaxBackend(Backend):
         is_concrete = self.owns(beside) and not is_tracer(beside)
         devices = beside.devices() if is_concrete and beside.committed else ()
         with jax.ensure_compile_time_eval():
-            return jax.device_put(array, *devices if len(devices) == 1 else ())
+            if len(devices) == 1:
+                return jax.device_put(array, *devices)
+            if np.size(array) < 50_000:  # then a copy is the quicker way
+                return jnp.asarray(array)
+            return jax.device_put(array)
 
     def astype(self, array: Array, dtype: DType) -> Array:
         """In that type, or in single precision if JAX has no doubles."""
@@ -186,6 +190,12 @@ class JaxBackend(Backend):
         return is_tracer(array) or not getattr(
             array, "is_fully_addressable", True
         )
+
+    def may_be_infinite(self, flat: Array) -> bool:
+        """On the CPU, NumPy looks."""
+        if self.is_traced(flat) or not on_cpu(flat):
+            return super().may_be_infinite(flat)
+        return registry.get_backend("numpy").may_be_infinite(np.asarray(flat))
 
     def stop_gradient(self, array: Array) -> Array:
         """A concrete array has no gradient to stop."""

@@ -3,8 +3,6 @@
 
 from __future__ import annotations
 
-import cmath
-import math
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -32,7 +30,7 @@ def checked(
     t: SymmetricTensor, problem: str, error: type[Exception] = ValueError
 ) -> SymmetricTensor:
     """`t`; but raise, naming the sector, if it is seen to hold NaN or Inf."""
-    if not (is_traced(t) or math.isfinite(t.blocks.norm())):
+    if t.blocks.backend.may_be_infinite(t.blocks.array):
         entries = t.blocks.backend.to_host(t.blocks.array)
         parts = np.split(entries, np.cumsum(t.blocks.counts)[:-1])
         for c, part in zip(t.structure.labels.sectors, parts):
@@ -44,10 +42,7 @@ def checked(
 def lower(t: SymmetricTensor, axes: Axes) -> SymmetricTensor:
     """`t` with the chosen legs on its two sides, if it is fit for LAPACK."""
     check_tensor(t)
-    backend, flat = t.blocks.backend, t.blocks.array
-    if not (
-        backend.is_traced(flat) or cmath.isfinite(backend.dot(flat, flat))
-    ):
+    if t.blocks.backend.may_be_infinite(t.blocks.array):
         checked(t, "the tensor holds NaN or Inf")
         if float(t.blocks.norm()) > np.finfo(t.dtype).max.item() / 4:
             raise ValueError(
