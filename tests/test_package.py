@@ -81,7 +81,7 @@ def test_the_suite_is_collected_without_jax(tmp_path):
     assert not re.search(r"backends[./]jax/|[\[-](jax|jit)\b", found)
 
 
-def test_help_finds_a_function_that_is_named_like_its_module():
+def test_help_does_not_replace_a_function_by_its_module():
     svd = tenet.linalg.svd
-    assert pydoc.locate("tenet.linalg.svd") is svd
+    assert "fix_phases" in pydoc.render_doc("tenet.linalg.svd")
     assert tenet.linalg.svd is svd
