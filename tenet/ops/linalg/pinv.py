@@ -80,6 +80,7 @@ def rank(
     s = _spectrum(t, constant.svd())
     values, large = _above_cutoff(s.blocks.diagonal(), _as_rtol(rtol, t))
     qdims = t.structure.labels.qdims.repeat(s.legs[0].space.degeneracies)
+    qdims = qdims if qdims.size else qdims.astype(int)
     if backend.is_traced(values):
         qdims = qdims.astype(values.dtype)
         return xp.sum(xp.where(large, qdims, 0) + 0 * values)

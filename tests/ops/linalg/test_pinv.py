@@ -40,3 +40,8 @@ def test_any_map(split):
 def test_a_pseudo_inverse_that_overflows_is_refused():
     with pytest.raises(np.linalg.LinAlgError, match=r"overflows.*charge=1"):
         linalg.pinv(matrix_map({0: [[0.0]], 1: [[1e-310]]}))
+
+
+def test_the_rank_of_an_empty_map_is_an_integer():
+    empty = tenet.identity(tenet.GradedSpace.new(tenet.symmetry.U1, {}))
+    assert range(linalg.rank(empty)) == range(0)
