@@ -112,22 +112,23 @@ def as_scalar(value: object) -> Scalar:
     return (complex if np.iscomplexobj(scalar) else float)(scalar)
 
 
+def _made_complex(t: SymmetricTensor) -> SymmetricTensor:
+    """`t` with complex entries; a library may refuse to promote by itself."""
+    array, dtype = t.blocks.array, np.promote_types(t.dtype, np.complex64)
+    array = backend_of(array).astype(array, dtype)
+    return wrap(t.structure, t.blocks.with_array(array))
+
+
 def _scaled(t: SymmetricTensor, by: Operation, x: Scalar) -> SymmetricTensor:
     """``by(t, x)``, entry by entry."""
-    if isinstance(x, complex):  # a library may refuse to promote by itself
-        array, dtype = t.blocks.array, np.promote_types(t.dtype, np.complex64)
-        array = backend_of(array).astype(array, dtype)
-        t = wrap(t.structure, t.blocks.with_array(array))
     if isinstance(x, float | complex):
+        t = _made_complex(t) if isinstance(x, complex) else t
         return wrap(t.structure, t.blocks.entrywise(lambda a: by(a, x)))
     backend = common_backend(t.blocks.array, x)
     t = t.to_backend(backend.name)
-    array, dtype = t.blocks.array, t.dtype
-    if dtype_of(x).kind == "c":
-        dtype = np.promote_types(dtype, np.complex64)
-    x = backend.astype(backend.asarray(x, array), dtype)
-    array = backend.astype(array, dtype)
-    return wrap(t.structure, t.blocks.with_array(by(array, x)))
+    t = _made_complex(t) if dtype_of(x).kind == "c" else t
+    x = backend.astype(backend.asarray(x, t.blocks.array), t.dtype)
+    return wrap(t.structure, t.blocks.with_array(by(t.blocks.array, x)))
 
 
 def multiply(t: SymmetricTensor, factor: Scalar) -> SymmetricTensor:
