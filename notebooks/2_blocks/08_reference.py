@@ -3,8 +3,8 @@
 #
 # Here is a whole [backend](07_protocol.py), with no thought of speed. Every
 # method is the same loop: split the buffer into its matrices, treat each on
-# its own, and join the results. Inside `with tenet.reference():` all NumPy
-# tensors are computed by this page.
+# its own, and join the results. Inside `with tenet.reference():` this page
+# computes with all NumPy tensors, except those stored by their diagonal.
 #
 # It has two jobs. It shows what the tuned backends do, which their own code no
 # longer can. And the tests hold those backends to its answers.
@@ -87,6 +87,8 @@ class LoopBackend(Backend):
     `xp` and an `owns`, and `register` an instance.
     """
 
+    # One matrix.
+
     def qr_of(self, a: Array, complete: bool = False) -> Sequence[Array]:
         """``q, r`` of one matrix."""
         mode = "complete" if complete else "reduced"
@@ -99,6 +101,8 @@ class LoopBackend(Backend):
     def eigh_of(self, a: Array) -> Sequence[Array]:
         """``w, v`` of one Hermitian matrix."""
         return tuple(self.xp.linalg.eigh(a))
+
+    # All the blocks of a buffer.
 
     def blockwise(
         self,
@@ -144,6 +148,8 @@ class LoopBackend(Backend):
             return xp.sum(sizes)  # which is 0, NaN or infinite
         with np.errstate(over="ignore"):
             return largest * xp.sqrt(xp.sum((sizes / largest) ** 2))
+
+    # On the host, since the standard has nothing for these.
 
     def expm(self, flat: Array, packing: Packing) -> Array:
         """The exponential of each block."""

@@ -93,7 +93,14 @@ assert np.array_equal(u * s @ vh, np.diag([0, -3, 2]))
 #
 # Full storage is a [packing](04_packing.py) and a buffer. It has no kernels of
 # its own, and hands every job to the [backend](07_protocol.py) of its array.
-# First comes what it knows about itself.
+#
+# The class is long only because it lists all that can be done to a tensor's
+# numbers, each in a line or two. Its methods come in four groups: what it
+# holds, how results are stored, arithmetic, and factorizations.
+#
+# A product has two operands, and so four cases. `times` settles the kind of
+# the left one, and then calls `after_full` or `after_diagonal`, which settles
+# the right one.
 
 # %% tags=["export"] module="tenet.blocks.storage"
 """The entries of a tensor: all of them, or only the diagonals."""
@@ -155,6 +162,8 @@ class Blocks:
         """The diagonals, end to end."""
         return self.backend.take(self.array, self.packing.diagonal)
 
+    # Results go through these, so that a diagonal can stay a diagonal.
+
     def beside(self, array: Array) -> Array:
         """An array that may be NumPy's, on this backend and device."""
         if type(array) is type(self.array):
@@ -177,6 +186,8 @@ class Blocks:
         """The storage for values from a `Factorization` of these blocks."""
         is_complex = self.of_complex_map or dtype_of(self.array).kind == "c"
         return as_diagonal(packing, self.beside(values), is_complex)
+
+    # Arithmetic.
 
     def norm(self) -> Array:
         """The root of the sum of all squares."""
@@ -220,6 +231,8 @@ class Blocks:
         return self.with_array(
             backend.scale(flat, layout.common[1], values, 0)
         )
+
+    # Factorizations, and functions of a matrix.
 
     def svd(self) -> Factorization:
         """The SVD of each block."""
@@ -266,10 +279,6 @@ def _operands(a: Blocks, b: Blocks) -> tuple[Backend, Array, Array]:
 
 
 # %% [markdown]
-# A product has two operands, and so four cases. `times` settles the kind of
-# the left one, and then calls `after_full` or `after_diagonal`, which settles
-# the right one.
-#
 # ## Diagonal blocks
 #
 # The diagonals are few, so we work on them with NumPy, whatever library they
@@ -332,6 +341,8 @@ class Diagonal(Blocks):
             return self.with_values(array)
         return super().store_vectors(packing, array)
 
+    # Arithmetic. A product with a full matrix only scales it.
+
     def combined(self, other: Blocks, operation: Operation) -> Blocks:
         """Entry by entry; two diagonals give a diagonal."""
         if not isinstance(other, Diagonal):
@@ -377,6 +388,8 @@ class Diagonal(Blocks):
     def after_diagonal(self, left: Blocks, layout: Product) -> Blocks:
         """``left @ self``, entry by entry."""
         return left.combined(self, operator.mul)
+
+    # A function of a diagonal matrix acts on each entry alone.
 
     def svd(self) -> Factorization:
         """Sort by magnitude."""

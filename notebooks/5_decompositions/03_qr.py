@@ -38,7 +38,7 @@ from tenet.structure.spaces import space_on
 from tenet.tensor import SymmetricTensor, wrap
 
 # %% [markdown]
-# This chapter is the pattern for a new decomposition. We write it for one
+# Most decompositions follow this chapter's pattern. We write each for one
 # matrix, as a *kernel*, with the functions that every array library has in its
 # `xp`. We write it once more for a diagonal matrix, where it is nearly always
 # trivial. Then `blockwise` applies whichever fits.

@@ -58,6 +58,8 @@ class LoopBackend(Backend):
     `xp` and an `owns`, and `register` an instance.
     """
 
+    # One matrix.
+
     def qr_of(self, a: Array, complete: bool = False) -> Sequence[Array]:
         """``q, r`` of one matrix."""
         mode = "complete" if complete else "reduced"
@@ -70,6 +72,8 @@ class LoopBackend(Backend):
     def eigh_of(self, a: Array) -> Sequence[Array]:
         """``w, v`` of one Hermitian matrix."""
         return tuple(self.xp.linalg.eigh(a))
+
+    # All the blocks of a buffer.
 
     def blockwise(
         self,
@@ -115,6 +119,8 @@ class LoopBackend(Backend):
             return xp.sum(sizes)  # which is 0, NaN or infinite
         with np.errstate(over="ignore"):
             return largest * xp.sqrt(xp.sum((sizes / largest) ** 2))
+
+    # On the host, since the standard has nothing for these.
 
     def expm(self, flat: Array, packing: Packing) -> Array:
         """The exponential of each block."""

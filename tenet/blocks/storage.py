@@ -73,6 +73,8 @@ class Blocks:
         """The diagonals, end to end."""
         return self.backend.take(self.array, self.packing.diagonal)
 
+    # Results go through these, so that a diagonal can stay a diagonal.
+
     def beside(self, array: Array) -> Array:
         """An array that may be NumPy's, on this backend and device."""
         if type(array) is type(self.array):
@@ -95,6 +97,8 @@ class Blocks:
         """The storage for values from a `Factorization` of these blocks."""
         is_complex = self.of_complex_map or dtype_of(self.array).kind == "c"
         return as_diagonal(packing, self.beside(values), is_complex)
+
+    # Arithmetic.
 
     def norm(self) -> Array:
         """The root of the sum of all squares."""
@@ -138,6 +142,8 @@ class Blocks:
         return self.with_array(
             backend.scale(flat, layout.common[1], values, 0)
         )
+
+    # Factorizations, and functions of a matrix.
 
     def svd(self) -> Factorization:
         """The SVD of each block."""
@@ -232,6 +238,8 @@ class Diagonal(Blocks):
             return self.with_values(array)
         return super().store_vectors(packing, array)
 
+    # Arithmetic. A product with a full matrix only scales it.
+
     def combined(self, other: Blocks, operation: Operation) -> Blocks:
         """Entry by entry; two diagonals give a diagonal."""
         if not isinstance(other, Diagonal):
@@ -277,6 +285,8 @@ class Diagonal(Blocks):
     def after_diagonal(self, left: Blocks, layout: Product) -> Blocks:
         """``left @ self``, entry by entry."""
         return left.combined(self, operator.mul)
+
+    # A function of a diagonal matrix acts on each entry alone.
 
     def svd(self) -> Factorization:
         """Sort by magnitude."""
